@@ -1,0 +1,41 @@
+"""The Secondary Capture that holds the result picture."""
+
+import highdicom
+from pydicom import Dataset, uid
+
+from dicom_out import codes
+from dicom_out.options import Kind
+from dicom_out.series import Subject, finish, series_arguments
+from pipeline.explain.captions import paragraph
+from pipeline.explain.picture import Rgb, shows_heat_map
+
+
+def build_image(subject: Subject, picture: Rgb) -> Dataset:
+    image = highdicom.sc.SCImage(
+        pixel_array=picture,
+        photometric_interpretation="RGB",
+        bits_allocated=8,
+        coordinate_system="PATIENT",
+        study_instance_uid=subject.stand_in.StudyInstanceUID,
+        patient_orientation=("L", "F"),
+        transfer_syntax_uid=uid.ExplicitVRLittleEndian,
+        **series_arguments(subject, Kind.IMAGE),
+    )
+    image.PatientOrientation = None  # required above, but not known: the film may be mirrored
+    image.BodyPartExamined = "CHEST"
+    image.ImageType = ["DERIVED", "SECONDARY"]
+    # This attribute is about identifiers. We draw none, but the film may have had its own.
+    image.BurnedInAnnotation = "YES" if subject.source.get("BurnedInAnnotation") == "YES" else "NO"
+    if subject.source.get("LossyImageCompression") == "01":
+        image.LossyImageCompression = "01"
+    image.ImageComments = paragraph(subject.case).encode("ascii", "replace").decode()
+    if shows_heat_map(subject.case) and subject.options.heat_map:
+        image.DerivationCodeSequence = [highdicom.sr.CodedConcept.from_code(codes.GRAD_CAM)]
+    source = Dataset()
+    source.ReferencedSOPClassUID = subject.stand_in.SOPClassUID
+    source.ReferencedSOPInstanceUID = subject.stand_in.SOPInstanceUID
+    source.PurposeOfReferenceCodeSequence = [
+        highdicom.sr.CodedConcept.from_code(codes.SOURCE_IMAGE)
+    ]
+    image.SourceImageSequence = [source]
+    return finish(image, subject)

@@ -1,0 +1,43 @@
+"""What a site can choose about its result objects."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from pipeline.models.manifest import DicomText
+from pipeline.settings import Strict
+from pipeline.verdict import Outcome
+
+Reported = Literal[Outcome.POSITIVE, Outcome.NEGATIVE, Outcome.ABSTAIN, Outcome.NOT_ASSESSED]
+
+
+class Kind(StrEnum):
+    REPORT = "report"
+    IMAGE = "image"
+    NOTE = "note"
+
+
+class Prefixes(Strict):
+    """How each outcome's Series Description starts. PACS rules match on it."""
+
+    positive: DicomText | None = None
+    """By default, AI EDEMA SUSPECTED."""
+    abstain: DicomText | None = None
+    """By default, AI REVIEW NEEDED."""
+    negative: DicomText | None = None
+    """By default, AI EDEMA NOT FLAGGED."""
+    not_assessed: DicomText | None = None
+    """By default, AI NOT ASSESSED."""
+
+
+class ResultOptions(Strict):
+    heat_map: bool = True
+    """Draw Grad-CAM on a positive's image."""
+    image_for_every_outcome: bool = False
+    """Also make an image for negatives and for films not assessed."""
+    report_class: Literal["comprehensive", "enhanced"] = "comprehensive"
+    """Choose "enhanced" for an archive that does not know Comprehensive SR."""
+    first_series_number: Annotated[int, Field(ge=1, le=2**31 - 3)] = 9001
+    """High, so that a result never hangs before the film."""
+    prefixes: Prefixes = Prefixes()

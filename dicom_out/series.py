@@ -1,0 +1,82 @@
+"""What all our objects carry: their maker, their series, and the tags that a worklist can hook."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import highdicom
+from pydicom import Dataset
+
+from dicom_out import codes
+from dicom_out.options import Kind, ResultOptions
+from dicom_out.study import copy_patient_and_study, derived_uid, new_uid
+from pipeline import product
+from pipeline.explain.captions import headline
+from pipeline.ingest.eligibility import header_text
+from pipeline.result import Case
+from pipeline.verdict import Outcome
+
+# Requested Procedure Priority and Reporting Priority. Other outcomes leave both out, so that no
+# result can lower a study.
+PRIORITIES = {Outcome.POSITIVE: ("STAT", "HIGH"), Outcome.ABSTAIN: ("HIGH", "MEDIUM")}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What an object is about."""
+
+    case: Case
+    source: Dataset
+    stand_in: Dataset
+    options: ResultOptions
+
+    @property
+    def prefix(self) -> str:
+        chosen: str | None = getattr(self.options.prefixes, self.case.verdict.outcome)
+        return chosen or headline(self.case)
+
+
+def series_arguments(subject: Subject, kind: Kind) -> dict[str, Any]:
+    return {
+        "series_instance_uid": new_uid(),
+        "series_number": subject.options.first_series_number + list(Kind).index(kind),
+        "sop_instance_uid": new_uid(),
+        "instance_number": 1,
+        "manufacturer": product.NAME,
+        "manufacturer_model_name": product.NAME,
+        "software_versions": [product.VERSION, subject.case.setup.bundle[-64:]],
+        "series_description": f"{subject.prefix} ({kind})",
+    }
+
+
+def observer() -> highdicom.sr.ObserverContext:
+    device = highdicom.sr.DeviceObserverIdentifyingAttributes(
+        derived_uid(product.NAME), product.NAME
+    )
+    return highdicom.sr.ObserverContext(
+        highdicom.sr.CodedConcept("121007", "DCM", "Device"), device
+    )
+
+
+def finish(result: Dataset, subject: Subject) -> Dataset:
+    copy_patient_and_study(subject.source, result)
+    now = _now_for(subject.source)
+    for stem in ("Series", "Content", "InstanceCreation"):
+        setattr(result, f"{stem}Date", now.strftime("%Y%m%d"))
+        setattr(result, f"{stem}Time", now.strftime("%H%M%S"))
+    if priorities := PRIORITIES.get(subject.case.verdict.outcome):
+        result.RequestedProcedurePriority, result.ReportingPriority = priorities
+    scheme = Dataset()
+    scheme.CodingSchemeDesignator = codes.PRIVATE_SCHEME
+    scheme.CodingSchemeName = product.NAME
+    result.CodingSchemeIdentificationSequence = [scheme]
+    return result
+
+
+def _now_for(source: Dataset) -> datetime:
+    """The source's UTC offset is copied, and it governs our times too (PS3.3 C.12.1.1.8)."""
+    try:
+        zone = datetime.strptime(header_text(source, "TimezoneOffsetFromUTC"), "%z").tzinfo
+    except ValueError:
+        zone = None
+    return datetime.now(zone)

@@ -1,0 +1,78 @@
+"""Triage from Python. `atcxr` exports what is here."""
+
+import os
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset
+
+from pipeline.ingest.sources import ImageLike
+from pipeline.settings import from_arguments
+from pipeline.trace import trace
+from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
+from pipeline.verdict import Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What triage made of one image."""
+
+    outcome: Outcome
+    """Compares equal to its name in lower case, such as "positive"."""
+    label: bool | None
+    """For an abstain, this is only a suggestion."""
+    probability: float | None
+    out_of_distribution: bool | None
+    lwi: float | None
+    reason: str
+    heat_map: NDArray[np.float32] | None = field(repr=False)
+    """Grad-CAM in [0, 1], with the image's shape."""
+    trace: dict[str, Any] = field(repr=False)
+
+
+def triage(
+    image: ImageLike,
+    *,
+    bundle: str | os.PathLike[str] | None = None,
+    site: str | os.PathLike[str] | None = None,
+    mode: str = "default",
+    explain: bool = False,
+) -> Result:
+    """Triage a DICOM, PNG or JPEG file, a pydicom dataset, or an array with bone bright.
+
+    An image that cannot be read is not assessed, and the reason says why. A wrong bundle, site
+    profile or mode raises `AtcxrError`. The models load on the first call and then stay loaded.
+    `explain` asks for explanations whatever the outcome.
+    """
+    if not isinstance(image, str | os.PathLike | Dataset | np.ndarray):
+        raise TypeError(
+            f"expected a path, a pydicom Dataset or an array, not {type(image).__name__}"
+        )
+    settings = from_arguments(TriageSettings, bundle=bundle, site=site, mode=mode)
+    # A profile or bundle that was rewritten under the same name must not be served from memory.
+    changed = [
+        path.stat().st_mtime_ns
+        for path in (settings.bundle, settings.site)
+        if path and path.exists()
+    ]
+    case = _pipeline(settings, tuple(changed)).run(image, explain=explain)
+    verdict, findings = case.verdict, case.findings
+    return Result(
+        outcome=verdict.outcome,
+        label=verdict.label,
+        probability=verdict.probability,
+        out_of_distribution=case.out_of_distribution,
+        lwi=findings.explanation.lwi,
+        reason=verdict.reason,
+        heat_map=findings.explanation.heat_map,
+        trace=trace(case),
+    )
+
+
+@lru_cache(maxsize=2)
+def _pipeline(settings: TriageSettings, _changed: tuple[int, ...]) -> Pipeline:
+    return Pipeline(settings)

@@ -1,0 +1,46 @@
+"""Triage of files with no server."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dicom_out.options import ResultOptions
+from node.case_files import FOLDERS, case_files, source_header
+from node.durable import write_folder
+from pipeline.ingest.sources import find_files
+from pipeline.trace import summary
+from pipeline.triage import Pipeline
+
+INDEX = "index.jsonl"
+
+
+def files_to_triage(paths: Sequence[Path], out: Path | None) -> list[Path]:
+    """Results of an earlier run that lie inside an input folder are not inputs."""
+    ours = {(out / name).resolve() for name in (*FOLDERS.values(), INDEX)} if out else set()
+    ours -= {above for path in paths for above in (path.resolve(), *path.resolve().parents)}
+    if out and not (out / INDEX).exists():
+        ours = set()
+    return [
+        file
+        for file in dict.fromkeys(find_files(paths))
+        if not ours or ours.isdisjoint((file.resolve(), *file.resolve().parents))
+    ]
+
+
+def triage_file(
+    pipeline: Pipeline, file: Path, out: Path | None, *, explain: bool
+) -> dict[str, Any]:
+    """Folders are named by case, because a file is often named after its patient."""
+    case = pipeline.run(file, explain=explain)
+    line = {"file": str(file), **summary(case)}
+    if out:
+        folder = Path(FOLDERS[case.verdict.outcome], case.id)
+        write_folder(
+            out / folder,
+            case_files(case, source_header(file), ResultOptions(), always_picture=True),
+        )
+        line["folder"] = folder.as_posix()
+        with (out / INDEX).open("a", encoding="utf-8") as index:
+            index.write(json.dumps(line) + "\n")
+    return line

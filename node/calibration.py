@@ -1,0 +1,40 @@
+"""Gathering a site's images for calibration, from files or from a node's ledger."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from node.intake.spool import Spool
+from node.ledger.database import existing_ledger
+from node.ledger.seen_images import seen_images
+from pipeline.evaluation.labels import read_labels
+from pipeline.evaluation.site_calibration import require_enough_positives
+from pipeline.evaluation.site_images import Known, SiteImages, measure_site, read_patients
+from pipeline.ingest.sources import find_files
+from pipeline.progress import Track
+from pipeline.triage import Pipeline
+
+
+def unlabelled_files(paths: Sequence[Path], patients: Path | None) -> dict[Path, Known]:
+    files = list(find_files(paths))
+    return dict.fromkeys(files, Known()) | (read_patients(patients, files) if patients else {})
+
+
+def labelled_files(
+    paths: Sequence[Path], labels: Path, finding: str, miss_rate: float, *, skip_missing: bool
+) -> dict[Path, Known]:
+    examples = read_labels(labels, paths, finding, skip_missing=skip_missing)
+    require_enough_positives(len({e.patient for e in examples if e.positive}), miss_rate)
+    return {example.path: Known(example.patient, example.positive) for example in examples}
+
+
+def from_ledger(
+    pipeline: Pipeline, data_dir: Path, track: Track, *, with_scores: bool
+) -> SiteImages:
+    """A reference needs no pixels. Thresholds need every network's score, and so the images."""
+    ledger = existing_ledger(data_dir)
+    seen = seen_images(ledger, pipeline.reference.size)
+    ledger.dispose()
+    if not with_scores:
+        return SiteImages(list(seen.values()))
+    files = {Spool(data_dir).image(case): Known(image.patient) for case, image in seen.items()}
+    return measure_site(pipeline, files, track, with_scores=True)

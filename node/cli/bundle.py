@@ -1,0 +1,93 @@
+"""`atcxr bundle`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from node.cli import options
+from node.cli.terminal import say, track
+
+app = typer.Typer(
+    help="Show or verify a bundle, or add your own classifier to one.", rich_markup_mode=None
+)
+
+Folder = Annotated[
+    Path | None, typer.Argument(help="A bundle's folder. [default: the shipped one]")
+]
+
+
+@app.callback(invoke_without_command=True)
+def _show_by_default(context: typer.Context) -> None:
+    if not context.invoked_subcommand:
+        show()
+
+
+@app.command()
+def show(folder: Folder = None) -> None:
+    """Print a bundle's model card, once its checksums match."""
+    from pipeline.models.bundle import open_bundle
+    from pipeline.models.card import model_card
+
+    bundle = open_bundle(folder)
+    say(model_card(bundle.manifest, bundle.version))
+
+
+@app.command()
+def verify(folder: Folder = None) -> None:
+    """Check every file against its checksum, and run every network once."""
+    from pipeline.triage import Pipeline
+    from pipeline.triage_settings import TriageSettings
+
+    pipeline = Pipeline(TriageSettings(bundle=folder))
+    pipeline.exercise()
+    say(
+        f"{pipeline.bundle.version}: {len(pipeline.bundle.manifest.files)} files match, and every network runs."
+    )
+
+
+@app.command()
+def add(
+    model: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="Your ONNX classifier.")
+    ],
+    name: Annotated[str, typer.Option(help="Its name. A member of that name is replaced.")],
+    images: options.Images,
+    labels: options.Labels,
+    out: Annotated[Path, typer.Option(file_okay=False, help="A new folder for the new bundle.")],
+    output: Annotated[
+        Literal["logit", "softmax", "probability"],
+        typer.Option(
+            help="Its first output: a logit for each class, logits for a softmax, or probabilities."
+        ),
+    ] = "logit",
+    index: Annotated[int, typer.Option(min=0, help="The finding's column in that output.")] = 0,
+    size: Annotated[
+        int | None, typer.Option(help="Its input size, if the file does not say.")
+    ] = None,
+    mean: Annotated[
+        list[float] | None, typer.Option(help="Taken from grey / 255; once, or once a channel.")
+    ] = None,
+    std: Annotated[
+        list[float] | None, typer.Option(help="Divides what is left; once, or once a channel.")
+    ] = None,
+    split: options.SplitTable = None,
+    skip_missing: options.SkipMissing = False,
+    bundle: options.Bundle = None,
+) -> None:
+    """Add a member, and calibrate again on labelled images that no member was trained on."""
+    from node.cli.labelled import one_part, read_examples
+    from pipeline.evaluation.add_member import add_member, describe_model
+    from pipeline.evaluation.splits import Part
+    from pipeline.models.bundle import open_bundle
+
+    source = open_bundle(bundle)
+    member = describe_model(
+        model, size, mean or [0], std or [1], name=name, output=output, index=index
+    )
+    examples = read_examples(images, labels, split, source.manifest.finding.label, skip_missing)
+    examples, which = one_part(examples, None, Part.CALIBRATION)
+    made = add_member(source, model, member, examples, out, track)
+    say(
+        f"Wrote {made.version} to {out}, with {len(made.manifest.members)} members, calibrated on {which}."
+    )

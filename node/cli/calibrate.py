@@ -1,0 +1,110 @@
+"""`atcxr calibrate`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from node.cli import options
+from node.cli.terminal import say, track
+from pipeline.errors import SettingsError
+
+DEFAULT_MISS_RATE = 0.10
+
+
+def _share(value: float | None) -> float | None:
+    if value is not None and not 0 < value < 1:
+        raise typer.BadParameter("a share lies between 0 and 1, such as 0.1 for 10%")
+    return value
+
+
+def calibrate(
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The site profile to write.")],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(exists=True, help="Local chest films, or folders of them."),
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(help="A node's config: use its bundle and, with no PATHS, what it has seen."),
+    ] = None,
+    patients: Annotated[
+        Path | None, typer.Option(help="A table of image and patient, for files with no header.")
+    ] = None,
+    max_raised: Annotated[
+        float | None,
+        typer.Option(callback=_share, help="Without labels: raise at most this share of films."),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="A table of image, label and patient.")
+    ] = None,
+    miss_rate: Annotated[
+        float | None,
+        typer.Option(
+            callback=_share, help="With labels: the most positives to clear. [default: 0.1]"
+        ),
+    ] = None,
+    skip_missing: options.SkipMissing = False,
+    reference_of: Annotated[
+        Path | None,
+        typer.Option(help="Keep only this profile's reference, as after a change of bundle."),
+    ] = None,
+    bundle: options.Bundle = None,
+) -> None:
+    """Fit a site profile to local images."""
+    from node import calibration
+    from node.config_file import load_config
+    from pipeline.evaluation.site_calibration import ADVISED_IMAGES, Goal, fit_site
+    from pipeline.evaluation.site_images import measure_site
+    from pipeline.models.site import read_site
+    from pipeline.models.stored import write_stored
+    from pipeline.triage import Pipeline
+    from pipeline.triage_settings import TriageSettings
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if reference_of:
+        write_stored(out, read_site(reference_of).model_copy(update={"tuned": None}), indent=None)
+        say(f"Wrote {out}, which uses the bundle's own thresholds.")
+        return
+    if (labels and (max_raised or not paths)) or (miss_rate and not labels):
+        raise SettingsError(
+            "--miss-rate needs --labels, which needs PATHS and excludes --max-raised"
+        )
+    node = load_config(config, os.environ) if config else None
+    settings = node.triage if node else TriageSettings()
+    pipeline = Pipeline(
+        settings.model_copy(update={"site": None, "bundle": bundle or settings.bundle})
+    )
+    goal = Goal(max_raised, (miss_rate or DEFAULT_MISS_RATE) if labels else None)
+    with_scores = goal != Goal()
+    if paths and labels and goal.miss_rate:
+        finding = pipeline.setup.finding.label
+        files = calibration.labelled_files(
+            paths, labels, finding, goal.miss_rate, skip_missing=skip_missing
+        )
+        images = measure_site(pipeline, files, track, with_scores=True)
+    elif paths:
+        images = measure_site(
+            pipeline, calibration.unlabelled_files(paths, patients), track, with_scores=with_scores
+        )
+    elif node:
+        images = calibration.from_ledger(
+            pipeline, node.node.data_dir, track, with_scores=with_scores
+        )
+    else:
+        raise SettingsError("name the images, or pass --config to use what a node has seen")
+    for reason, count in images.left_out.items():
+        say(f"Left out {count}: {reason}")
+
+    site = fit_site(images.usable, pipeline.bundle, goal)
+    write_stored(out, site, indent=None)
+    say(f"Wrote {out} from {site.images} images of {site.patients or 'unnamed'} patients.")
+    if site.images < ADVISED_IMAGES:
+        say(f"That is few images: calibrate again when you have {ADVISED_IMAGES} or more.")
+    say(
+        site.tuned.basis
+        if site.tuned
+        else "The thresholds stay the bundle's. This validates no miss rate."
+    )
+    say('Apply it with --site, or with site = "..." under [triage] in the config.')

@@ -1,0 +1,43 @@
+"""`atcxr evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from node.cli import options
+from node.cli.terminal import track
+
+
+def evaluate(
+    images: options.Images,
+    labels: options.Labels,
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder for the report.")] = Path(
+        "evaluation"
+    ),
+    split: options.SplitTable = None,
+    part: Annotated[
+        Literal["train", "calibration", "test", "all"] | None,
+        typer.Option(help="The part of the split to score. [default: test]"),
+    ] = None,
+    skip_missing: options.SkipMissing = False,
+    bundle: options.Bundle = None,
+    site: options.Site = None,
+    mode: options.Mode = None,
+) -> None:
+    """Score the served pipeline on labelled images, and write a JSON and an HTML report."""
+    from node.cli.labelled import one_part, read_examples, report
+    from pipeline.evaluation.observe import observe
+    from pipeline.evaluation.splits import Part
+    from pipeline.settings import from_arguments
+    from pipeline.triage import Pipeline
+    from pipeline.triage_settings import TriageSettings
+
+    pipeline = Pipeline(from_arguments(TriageSettings, bundle=bundle, site=site, mode=mode))
+    setup = pipeline.setup
+    examples, which = one_part(
+        read_examples(images, labels, split, setup.finding.label, skip_missing), part, Part.TEST
+    )
+    out.mkdir(parents=True, exist_ok=True)
+    subject = f"Bundle {setup.bundle} for {setup.finding.name}, {setup.mode} mode, on {which}"
+    report(observe(pipeline, examples, track), subject, out)

@@ -1,0 +1,56 @@
+"""What `train`, `evaluate` and `bundle add` share: reading labels, and printing figures."""
+
+from pathlib import Path
+
+from node.cli.terminal import say, show_table
+from pipeline.errors import DataError
+from pipeline.evaluation.labels import Example, read_labels
+from pipeline.evaluation.observe import Observations
+from pipeline.evaluation.report import HTML, JSON, shown, write_report
+from pipeline.evaluation.splits import Part, stated_split, with_split_table
+
+
+def read_examples(
+    images: Path, labels: Path, split: Path | None, finding: str, skip_missing: bool
+) -> list[Example]:
+    examples = read_labels(labels, [images], finding, skip_missing=skip_missing)
+    return with_split_table(examples, split) if split else examples
+
+
+def one_part(examples: list[Example], wanted: str | None, usual: Part) -> tuple[list[Example], str]:
+    """The chosen part of a stated split, and its name. Without a split, everything."""
+    split = stated_split(examples) if wanted != "all" else None
+    if split is None:
+        if wanted not in (None, "all"):
+            raise DataError("--part needs --split, or a split column in the labels")
+        return examples, "all labelled images"
+    part = Part(wanted or usual)
+    if not split.part(part):
+        raise DataError(f"the {part} split has no images")
+    return split.part(part), f"the {part} split"
+
+
+def report(observations: Observations, subject: str, out: Path) -> None:
+    evaluation = write_report(observations, subject, out)
+    protocols = evaluation.protocols.values()
+    systems = evaluation.protocols["all_comers"].systems
+    show_table(
+        [
+            "AUROC (95% interval)",
+            *(f"{p.title}\n{p.positives} of {p.images} positive" for p in protocols),
+        ],
+        [
+            [
+                name,
+                *(
+                    shown(p.systems[name]["auroc"], 1, 3) if name in p.systems else ""
+                    for p in protocols
+                ),
+            ]
+            for name in systems
+        ],
+        subject,
+    )
+    for reason, count in evaluation.left_out.items():
+        say(f"Left out {count}: {reason}")
+    say(f"Wrote {out / HTML} and {out / JSON}.")

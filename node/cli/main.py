@@ -1,0 +1,60 @@
+"""The `atcxr` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from node.cli import bundle, calibrate, demo, evaluate, init, serve, train, triage
+from node.cli.terminal import fail
+from node.logs import silence_libraries
+from pipeline import product
+from pipeline.errors import AtcxrError
+
+app = typer.Typer(
+    help=f"{product.NAME}: pulmonary edema triage of chest radiographs. {product.RESEARCH_USE}",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    init.init,
+    serve.serve,
+    triage.triage,
+    calibrate.calibrate,
+    evaluate.evaluate,
+    train.train,
+):
+    app.command()(command)
+app.add_typer(bundle.app, name="bundle")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"atcxr {product.VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    _version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    silence_libraries()
+
+
+def main() -> None:
+    try:
+        app(prog_name="atcxr")
+    except AtcxrError as error:
+        fail(str(error))
+        sys.exit(2)
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(2)

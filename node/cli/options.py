@@ -1,0 +1,27 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Bundle = Annotated[Path | None, typer.Option(help="A bundle's folder. [default: the shipped one]")]
+Site = Annotated[Path | None, typer.Option(help="A site profile from `atcxr calibrate`.")]
+Mode = Annotated[
+    str | None, typer.Option(help="The operating point: default, sensitive or conservative.")
+]
+ConfigFile = Annotated[Path, typer.Option("--config", "-c", help="The node's config file.")]
+Images = Annotated[Path, typer.Option(exists=True, file_okay=False, help="The folder of images.")]
+Labels = Annotated[
+    Path,
+    typer.Option(help="NIH's label file, or a table with the columns image, label and patient."),
+]
+SplitTable = Annotated[
+    Path | None,
+    typer.Option("--split", help="A table of image and split: train, calibration or test."),
+]
+SkipMissing = Annotated[
+    bool, typer.Option("--skip-missing", help="Leave out rows whose image is not there.")
+]
+
+DEFAULT_CONFIG = Path("atcxr.toml")

@@ -1,0 +1,82 @@
+"""`atcxr train`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from node.cli import options
+from node.cli.terminal import say, track
+from pipeline.errors import SettingsError
+
+
+def train(
+    images: options.Images,
+    labels: options.Labels,
+    out: Annotated[Path, typer.Option(file_okay=False, help="A new folder for the bundle.")],
+    split: options.SplitTable = None,
+    recipe: Annotated[
+        str, typer.Option(help="shipped, baseline, paper, or a TOML file.")
+    ] = "shipped",
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="Steps for every member, instead of the recipe's.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Instead of the recipe's seed.")] = None,
+    folds: Annotated[
+        int | None, typer.Option(min=2, help="Cross-validate by patient; OUT gets only the report.")
+    ] = None,
+    views: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, file_okay=False, help="Train a new view gate on this folder's subfolders."
+        ),
+    ] = None,
+    credit: Annotated[
+        str, typer.Option(help="For the model card: the data's source and terms.")
+    ] = "",
+    work: Annotated[
+        Path | None, typer.Option(help="Decoded images and checkpoints. [default: OUT.work]")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda, cuda:1... [default: a GPU if there is one]")
+    ] = None,
+    skip_missing: options.SkipMissing = False,
+) -> None:
+    """Train, calibrate and score a bundle. Run the same command again to resume."""
+    if not all(map(find_spec, ("torch", "timm", "transformers", "onnx", "sklearn"))):
+        raise SettingsError('training needs more packages; in a clone, run: pip install ".[train]"')
+
+    from node.cli.labelled import read_examples, report
+    from pipeline.evaluation.labels import tally
+    from pipeline.evaluation.observe import observe
+    from pipeline.evaluation.splits import Part, random_split, stated_split
+    from pipeline.training.recipe import load_recipe
+    from pipeline.triage import Pipeline
+    from pipeline.triage_settings import TriageSettings
+
+    plan = load_recipe(recipe, steps, seed)
+    examples = read_examples(images, labels, split, plan.finding.label, skip_missing)
+    stated = stated_split(examples)
+
+    from pipeline.training.cross_validation import cross_validate
+    from pipeline.training.job import TrainingJob, choose_device
+
+    work = work or Path(f"{out.resolve()}.work")
+    job = TrainingJob(plan, work, views, credit, choose_device(device), track)
+    if folds:
+        pool = (
+            stated.train + stated.calibration if stated else examples
+        )  # a test split decides nothing
+        report(
+            cross_validate(job, pool, folds), f"Recipe {plan.name}, {folds} folds by patient", out
+        )
+        return
+    parts = stated or random_split(examples, plan.seed)
+    for part in Part:
+        say("{}: {} images, {} patients, {} positive".format(part, *tally(parts.part(part))))
+    bundle = job.train(parts, out)
+    say(f"Wrote the bundle {bundle.version} to {out}. {work} is only needed to resume.")
+    if parts.test:
+        observations = observe(Pipeline(TriageSettings(bundle=out)), parts.test, track)
+        report(observations, f"Bundle {bundle.version}, on the test split", out / "evaluation")

@@ -1,0 +1,1 @@
+"""The outbox, and a file for each kind of destination."""

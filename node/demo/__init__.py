@@ -1,0 +1,1 @@
+"""The whole loop on one machine: a sender, the node and an archive."""

@@ -1,0 +1,68 @@
+"""The demo's films: two real radiographs from `pydicom-data`, and altered copies of the chest."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import cv2
+import numpy as np
+from pydicom import Dataset, dcmread
+
+from node.demo.modality import wrap_as_dx
+from pipeline.ingest.radiograph import Grey, resize
+from pipeline.ingest.rendering import render
+
+
+def sample_path(name: str) -> Path:
+    """Straight from the package: pydicom's own look-up downloads what it does not find."""
+    return Path(str(files("data_store") / "data" / name))
+
+
+def demo_films() -> dict[str, Dataset]:
+    chest = dcmread(sample_path("RG1_UNCR.dcm"))
+    pixels = resize(render(chest), chest.Columns // 2, chest.Rows // 2)
+    return {
+        "RG1, a real chest": chest,
+        "RG3, a real leg": dcmread(sample_path("RG3_J2KI.dcm")),
+        "RG1 with haze added (synthetic)": _synthetic(with_haze(pixels), "HAZE"),
+        "RG1 upside down (synthetic)": _synthetic(np.rot90(pixels, 2), "UPSIDE DOWN"),
+    }
+
+
+def with_haze(chest: Grey, strength: float = 0.8) -> Grey:
+    """Patchy opacity that spreads from both hila."""
+    rows, columns = chest.shape
+    y, x = np.meshgrid(np.linspace(0, 1, rows), np.linspace(0, 1, columns), indexing="ij")
+    wings = sum(np.exp(-(((x - c) / 0.19) ** 4) - ((y - 0.5) / 0.3) ** 4) for c in (0.3, 0.7))
+    rng = np.random.default_rng(0)
+    patches = sum(
+        weight
+        * cv2.resize(
+            rng.normal(size=(grain, grain)), (columns, rows), interpolation=cv2.INTER_CUBIC
+        )
+        for grain, weight in ((24, 0.09), (60, 0.09), (130, 0.07))
+    )
+    haze = np.clip(strength * np.minimum(wings, 1) * (0.8 + patches), 0, 1)
+    return np.asarray(chest + haze * np.maximum(np.percentile(chest, 85) - chest, 0), np.uint8)
+
+
+def _synthetic(pixels: Grey, change: str) -> Dataset:
+    marked = np.array(pixels)
+    for colour, thickness in ((0, 6), (255, 2)):
+        cv2.putText(
+            marked,
+            f"SYNTHETIC: {change}",
+            (16, len(marked) - 20),
+            0,
+            1.1,
+            (colour,),
+            thickness,
+            cv2.LINE_AA,
+        )
+    return wrap_as_dx(
+        marked,
+        PatientName=f"SYNTHETIC^{change}",
+        PatientID=f"SYNTHETIC {change}",
+        ImageType=["DERIVED", "SECONDARY"],
+        BodyPartExamined="CHEST",
+        ViewPosition="PA",
+    )

@@ -1,0 +1,1 @@
+"""The ways in: the Storage SCP and the folder watcher, and the spool behind them."""

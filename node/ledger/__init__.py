@@ -1,0 +1,1 @@
+"""The ledger, which is the only truth about cases and deliveries."""

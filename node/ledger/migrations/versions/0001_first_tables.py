@@ -1,0 +1,75 @@
+"""Cases, results and deliveries."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "cases",
+        sa.Column("id", sa.String(length=32), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.String(length=64), nullable=False),
+        sa.Column("instance_uid", sa.Text(), nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=False),
+        sa.Column("accession", sa.Text(), nullable=False),
+        sa.Column("state", sa.String(length=16), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("crashes", sa.Integer(), nullable=False),
+        sa.Column("worker", sa.Text(), nullable=True),
+        sa.Column("lease_until", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_cases_instance_uid"), "cases", ["instance_uid"], unique=False)
+    op.create_index("ix_cases_state_received_at", "cases", ["state", "received_at"], unique=False)
+    op.create_index(op.f("ix_cases_study_uid"), "cases", ["study_uid"], unique=False)
+    op.create_table(
+        "seen_files",
+        sa.Column("key", sa.String(length=64), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("case_id", sa.String(length=32), nullable=False),
+        sa.Column("destination", sa.Text(), nullable=False),
+        sa.Column("item", sa.String(length=16), nullable=False),
+        sa.Column("state", sa.String(length=16), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("settled_at", sa.Double(), nullable=True),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["case_id"],
+            ["cases.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("case_id", "destination", "item", name="uq_deliveries_item"),
+    )
+    op.create_index(
+        "ix_deliveries_queue", "deliveries", ["destination", "state", "due_at"], unique=False
+    )
+    op.create_table(
+        "results",
+        sa.Column("case_id", sa.String(length=32), nullable=False),
+        sa.Column("finished_at", sa.Double(), nullable=False),
+        sa.Column("outcome", sa.String(length=16), nullable=False),
+        sa.Column("cause", sa.String(length=32), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("label", sa.Boolean(), nullable=True),
+        sa.Column("probability", sa.Double(), nullable=True),
+        sa.Column("out_of_distribution", sa.Boolean(), nullable=True),
+        sa.Column("measurements", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["case_id"],
+            ["cases.id"],
+        ),
+        sa.PrimaryKeyConstraint("case_id"),
+    )
+    op.create_index(op.f("ix_results_finished_at"), "results", ["finished_at"], unique=False)

@@ -1,0 +1,1 @@
+"""The work on a case, and the processes that do it."""

@@ -1,0 +1,1 @@
+"""Labelled images in; metrics, calibration and reports out."""

@@ -1,0 +1,196 @@
+"""From observations to the figures of an evaluation."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.errors import DataError
+from pipeline.evaluation import bounds
+from pipeline.evaluation.bootstrap import Draws, Estimate, bootstrap
+from pipeline.evaluation.labels import Example, tally
+from pipeline.evaluation.metrics import Floats, Predictions, balanced, metrics, share
+from pipeline.evaluation.observe import ROUTER, Answer, Observation, Observations
+from pipeline.models.tuning import Mode
+from pipeline.verdict import Outcome
+
+VIEW_ALONE = "view position alone"
+PREVALENCES = (0.02, 0.10)
+Estimates = Mapping[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    title: str
+    includes: Callable[[Example], bool]
+    balanced: bool = False
+
+    def weights(self, predictions: Predictions, weights: Floats) -> Floats:
+        return balanced(predictions.truth, weights) if self.balanced else weights
+
+
+PROTOCOLS = {
+    # A table of yes and no does not name other findings, so there every negative counts.
+    "no_finding": Protocol(
+        "Against No Finding, balanced", lambda e: e.positive or not e.findings, balanced=True
+    ),
+    "all_comers": Protocol("All comers", lambda _: True),
+    "ap_only": Protocol("AP films only", lambda e: e.view.startswith("AP")),
+}
+_GROUPINGS: dict[str, Callable[[Example], str]] = {
+    "view": lambda e: e.view,
+    "sex": lambda e: e.sex,
+    "age": lambda e: (
+        "" if e.age is None else "0-39" if e.age < 40 else "40-59" if e.age < 60 else "60+"
+    ),
+}
+
+
+@dataclass(frozen=True)
+class ProtocolFigures:
+    title: str
+    images: int
+    patients: int
+    positives: int
+    systems: Mapping[str, Estimates]
+    router_minus: Mapping[str, Estimates]
+    """Paired differences."""
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    mode: Mode
+    rates: Estimates
+    per_1000: Mapping[str, Estimates]
+    """By prevalence."""
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    by: str
+    group: str
+    images: int
+    patients: int
+    positives: int
+    figures: Estimates
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    subject: str
+    protocols: Mapping[str, ProtocolFigures]
+    operating_points: Sequence[OperatingPoint]
+    subgroups: Sequence[Subgroup]
+    decided_by: Mapping[str, int]
+    out_of_distribution: int
+    left_out: Mapping[str, int]
+    format: int = 1
+
+
+def analyse(observations: Observations, subject: str) -> Evaluation:
+    if not (judged := observations.judged):
+        raise DataError(f"no image could be judged. {' '.join(observations.left_out)}")
+    return Evaluation(
+        subject=subject,
+        protocols={
+            name: _protocol(protocol, chosen)
+            for name, protocol in PROTOCOLS.items()
+            if (chosen := [o for o in judged if protocol.includes(o.example)])
+        },
+        operating_points=[_operating_point(judged, mode) for mode in Mode],
+        subgroups=[
+            _subgroup(by, group, [o for o in judged if key(o.example) == group])
+            for by, key in _GROUPINGS.items()
+            for group in sorted({key(o.example) for o in judged} - {""})
+        ],
+        decided_by=dict(Counter(o.decided_by for o in judged)),
+        out_of_distribution=sum(o.out_of_distribution for o in judged),
+        left_out=dict(observations.left_out),
+    )
+
+
+def predictions(judged: Sequence[Observation]) -> dict[str, Predictions]:
+    answers = {name: [o.answers[name] for o in judged] for name in judged[0].answers}
+    if any(o.example.view for o in judged):
+        bedside = [o.example.view.startswith("AP") for o in judged]
+        answers = {VIEW_ALONE: [Answer(float(ap), ap, 0) for ap in bedside], **answers}
+    return {
+        name: Predictions(
+            truth=np.array([o.example.positive for o in judged]),
+            probability=np.array([answer.probability for answer in column]),
+            label=np.array([answer.label for answer in column]),
+            confidence=np.array([answer.confidence for answer in column], np.float64),
+        )
+        for name, column in answers.items()
+    }
+
+
+def _patients(judged: Sequence[Observation]) -> list[str]:
+    return [o.example.patient for o in judged]
+
+
+def _estimates(draws: Mapping[str, Draws]) -> Estimates:
+    return {name: values.estimate() for name, values in draws.items()}
+
+
+def _protocol(protocol: Protocol, judged: Sequence[Observation]) -> ProtocolFigures:
+    def resampled(system: Predictions) -> dict[str, Draws]:
+        return bootstrap(lambda w: metrics(system, protocol.weights(system, w)), _patients(judged))
+
+    draws = {name: resampled(system) for name, system in predictions(judged).items()}
+    return ProtocolFigures(
+        protocol.title,
+        *tally([o.example for o in judged]),
+        systems={name: _estimates(values) for name, values in draws.items()},
+        router_minus={
+            name: _estimates({m: draws[ROUTER][m] - values[m] for m in ("auroc", "aurc")})
+            for name, values in draws.items()
+            if name != ROUTER
+        },
+    )
+
+
+def _operating_point(judged: Sequence[Observation], mode: Mode) -> OperatingPoint:
+    truth = np.array([o.example.positive for o in judged])
+    outcome = np.array([o.outcomes[mode] for o in judged])
+    fates = {
+        "cleared": outcome == Outcome.NEGATIVE,
+        "flagged": outcome == Outcome.POSITIVE,
+        "abstained": outcome == Outcome.ABSTAIN,
+        "not_assessed": outcome == Outcome.NOT_ASSESSED,
+    }
+
+    def among(weights: Floats, prevalence: float) -> dict[str, Floats]:
+        mixed = 2 * balanced(truth, weights) * np.where(truth, prevalence, 1 - prevalence)
+        return {fate: 1000 * mixed @ happened for fate, happened in fates.items()}
+
+    # Misses are too few to resample: with none seen, every resample would promise none.
+    missed = int((truth & fates["cleared"]).sum())
+
+    def misses(scale: float) -> Estimate:
+        if not (positives := int(truth.sum())):
+            return Estimate(None, None, None)
+        return Estimate(
+            *(scale * rate for rate in (missed / positives, *bounds.interval(missed, positives)))
+        )
+
+    def per_1000(prevalence: float) -> Estimates:
+        counts = _estimates(bootstrap(lambda w: among(w, prevalence), _patients(judged)))
+        return {**counts, "missed": misses(1000 * prevalence)}
+
+    def negatives(weights: Floats) -> dict[str, Floats]:
+        raised, whole = fates["flagged"] | fates["abstained"], weights @ ~truth
+        return {
+            "negatives_raised": share(weights @ (raised & ~truth), whole),
+            "negatives_flagged": share(weights @ (fates["flagged"] & ~truth), whole),
+        }
+
+    rates = {**_estimates(bootstrap(negatives, _patients(judged))), "positives_missed": misses(1)}
+    return OperatingPoint(mode, rates, {f"{p:.0%}": per_1000(p) for p in PREVALENCES})
+
+
+def _subgroup(by: str, group: str, judged: Sequence[Observation]) -> Subgroup:
+    router = predictions(judged)[ROUTER]
+    figures = _estimates(bootstrap(lambda weights: metrics(router, weights), _patients(judged)))
+    return Subgroup(by, group, *tally([o.example for o in judged]), figures)

@@ -1,0 +1,147 @@
+"""Labelled images, from NIH's label file or a site's own table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from pipeline.errors import DataError
+from pipeline.evaluation.tables import Row, fold, read_table
+from pipeline.ingest.sources import find_files
+
+IMAGE_HEADINGS = ("image", "Image Index", "file", "file name", "image name", "image path", "path")
+PATIENT_HEADINGS = ("patient", "Patient ID")
+_COLUMNS = {
+    "image": IMAGE_HEADINGS,
+    "label": ("label", "Finding Labels", "labels", "finding", "findings"),
+    "patient": PATIENT_HEADINGS,
+    "view": ("view", "View Position"),
+    "sex": ("sex", "Patient Gender", "Patient Sex", "gender"),
+    "age": ("age", "Patient Age"),
+    "split": ("split",),
+}
+_YES = {"1", "true", "yes", "y", "positive", "pos", "present"}
+_NO = {"0", "false", "no", "n", "negative", "neg", "absent"}
+_NO_FINDING = {"nofinding", "nofindings", "normal"}
+_IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|dcm|dicom)$")
+
+
+@dataclass(frozen=True)
+class Example:
+    path: Path
+    patient: str
+    positive: bool
+    findings: frozenset[str] | None = None
+    """Folded names of all findings; None where the table says only yes or no."""
+    view: str = ""
+    sex: str = ""
+    age: int | None = None
+    split: str = ""
+
+
+class ImageFolder:
+    """Finds the file that a table names, whatever its subfolder, letter case or extension."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for path in find_files(folders):
+            self._by_stem[_IMAGE_SUFFIX.sub("", path.name.casefold())].append(path)
+
+    def find(self, row: Row) -> Path | None:
+        name = PurePosixPath(row.cells["image"].replace("\\", "/").casefold())
+        found = self._by_stem.get(_IMAGE_SUFFIX.sub("", name.name), [])
+        if len(found) > 1:
+            found = [
+                p for p in found if f"/{p.as_posix()}".casefold().endswith(f"/{name}")
+            ] or found
+        if len(found) > 1:
+            raise DataError(
+                f"{row.where}: {len(found)} files match {row.cells['image']!r}; "
+                "give its subfolder and extension"
+            )
+        return found[0] if found else None
+
+
+def read_labels(
+    table: Path, images: Sequence[Path], finding: str, *, skip_missing: bool = False
+) -> list[Example]:
+    """The table's images in the order of their paths, so that row order changes no result."""
+    rows = read_table(table, _COLUMNS, required=("image", "label", "patient"))
+    folder = ImageFolder(images)
+    named = any(fold(finding) in _names(row.cells["label"]) for row in rows)
+    examples: dict[Path, Example] = {}
+    missing = []
+    for row in rows:
+        for column in ("image", "label", "patient"):
+            if not row.cells[column]:
+                raise DataError(f"{row.where}: the {column} is empty")
+        if (path := folder.find(row)) is None:
+            missing.append(row)
+            continue
+        example = _example(row, path, finding, named)
+        if examples.setdefault(path, example) != example:
+            raise DataError(f"{row.where}: an earlier row says otherwise of the same image")
+    if not examples or (missing and not skip_missing):
+        raise DataError(
+            f"{missing[0].where}: no file matches {missing[0].cells['image']!r} "
+            f"({len(missing)} of {len(rows)} rows have none). Check the image folder, "
+            "or pass --skip-missing to use only the images that are there"
+        )
+    return [examples[path] for path in sorted(examples)]
+
+
+def _names(label: str) -> frozenset[str]:
+    return frozenset(fold(name) for name in re.split(r"[|,;]", label)) - {""}
+
+
+def _example(row: Row, path: Path, finding: str, named: bool) -> Example:
+    label = row.cells["label"]
+    answer = _whole_number(label.casefold())
+    findings = None
+    if answer in _YES | _NO:
+        positive = answer in _YES
+    elif named and all(name[0].isalpha() for name in _names(label) or {"?"}):
+        findings = _names(label) - _NO_FINDING
+        positive = fold(finding) in findings
+        _refuse_near_misses(row, findings, finding)
+    else:
+        raise DataError(
+            f"{row.where}: the label {label!r} is unclear. Use 1 and 0, yes and no, or "
+            f'finding names joined by "|" with "{finding}" among those of the positive rows'
+        )
+    age = re.fullmatch(r"(\d{1,3})(?:[.,]\d+)? ?(?:y|years?)?", row.cells.get("age", "").lower())
+    return Example(
+        path=path,
+        patient=patient_key(row.cells["patient"]),
+        positive=positive,
+        findings=findings,
+        view=row.cells.get("view", "").upper(),
+        sex=row.cells.get("sex", "")[:1].upper(),
+        age=int(age[1]) if age else None,
+        split=row.cells.get("split", ""),
+    )
+
+
+def _refuse_near_misses(row: Row, findings: Iterable[str], finding: str) -> None:
+    """ "Oedema" and "no edema" both hold the name, and guessing would mislabel one of them."""
+    if any(fold(finding) in name and name != fold(finding) for name in findings):
+        raise DataError(
+            f'{row.where}: does {row.cells["label"]!r} mean "{finding}" or not? '
+            f'Write "{finding}", "No Finding", 1 or 0'
+        )
+
+
+def _whole_number(text: str) -> str:
+    """A spreadsheet turns 007 into 7, and 1 into 1.0."""
+    number = re.fullmatch(r"0*(\d+)(?:[.,]0{1,2})?", text)
+    return number[1] if number else text
+
+
+def patient_key(text: str) -> str:
+    return _whole_number(text.casefold())
+
+
+def tally(examples: Sequence[Example]) -> tuple[int, int, int]:
+    """Images, patients and positive images."""
+    return len(examples), len({e.patient for e in examples}), sum(e.positive for e in examples)

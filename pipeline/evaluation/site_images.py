@@ -1,0 +1,73 @@
+"""A site's images, reduced to what calibration needs of them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pipeline.evaluation.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, ImageFolder, patient_key
+from pipeline.evaluation.tables import read_table
+from pipeline.ingest.eligibility import header_text
+from pipeline.ingest.sources import open_source
+from pipeline.progress import Track
+from pipeline.signals.classifier import Scores
+from pipeline.signals.distance import Features
+from pipeline.triage import Pipeline
+
+
+@dataclass(frozen=True)
+class SiteImage:
+    radiomics: Features
+    patient: str = ""
+    """Empty if it is not known."""
+    scores: Scores | None = None
+    positive: bool = False
+
+
+@dataclass
+class SiteImages:
+    usable: list[SiteImage] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Known:
+    patient: str = ""
+    positive: bool = False
+
+
+def read_patients(table: Path, files: Sequence[Path]) -> dict[Path, Known]:
+    """Rows for images that are not among `files` are ignored."""
+    folder = ImageFolder(files)
+    rows = read_table(
+        table, {"image": IMAGE_HEADINGS, "patient": PATIENT_HEADINGS}, ("image", "patient")
+    )
+    return {
+        path: Known(patient_key(row.cells["patient"])) for row in rows if (path := folder.find(row))
+    }
+
+
+def measure_site(
+    pipeline: Pipeline, files: Mapping[Path, Known], track: Track, *, with_scores: bool
+) -> SiteImages:
+    """Only the films that triage would judge, each once: nothing else belongs in a reference."""
+    images, seen = SiteImages(), set()
+    for file in track(list(files), "Measuring"):
+        findings = pipeline.examine(file)
+        if not (findings.signals and findings.radiograph):
+            images.left_out[findings.verdict.reason] += 1
+        elif findings.radiograph.digest in seen:
+            images.left_out["It is a copy of another image."] += 1
+        else:
+            seen.add(findings.radiograph.digest)
+            scores = findings.signals.reading.scores() if with_scores else None
+            patient = files[file].patient or _patient_in_header(file)
+            images.usable.append(
+                SiteImage(findings.signals.radiomics, patient, scores, files[file].positive)
+            )
+    return images
+
+
+def _patient_in_header(file: Path) -> str:
+    header = open_source(file, header_only=True).header
+    return "" if header is None else header_text(header, "PatientID")

@@ -1,0 +1,1 @@
+"""Stage IV: explanations, and the pictures of them."""

@@ -1,0 +1,1 @@
+"""Stage I: files, datasets and arrays become radiographs."""

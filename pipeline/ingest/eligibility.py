@@ -1,0 +1,171 @@
+"""What the header alone says about whether an image is ours to judge.
+
+A skip is silent, so it needs a header that is clear. Where the header says nothing, or
+contradicts itself, the view gate decides from the pixels. No reason quotes the header.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from pydicom import Dataset, uid
+from pydicom.multival import MultiValue
+
+from pipeline import product
+from pipeline.ingest.eligibility_rules import EligibilityRules
+from pipeline.verdict import Cause, Outcome, Verdict
+
+RADIOGRAPH_CLASSES = (
+    uid.ComputedRadiographyImageStorage,
+    uid.DigitalXRayImageStorageForPresentation,
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+)
+_YEARS_PER_UNIT = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1, "": 1}
+
+
+@dataclass(frozen=True)
+class Eligibility:
+    skip: Verdict | None = None
+    says_frontal_chest: bool = False
+
+
+def check_header(header: Dataset | None, rules: EligibilityRules) -> Eligibility:
+    if header is None:
+        return Eligibility()
+    chest, frontal = _is_chest(header, rules), _is_frontal(header, rules)
+    age = _age_in_years(header)
+    derivation = _words(header, "SeriesDescription", "ImageType", "DerivationDescription")
+    skips = (
+        (_is_ai_result(header, rules), Cause.AI_RESULT, "it is the result of an AI"),
+        (_is_raw(header), Cause.RAW, "it is raw detector data (FOR PROCESSING)"),
+        (not _is_radiograph(header, rules), Cause.NOT_A_RADIOGRAPH, "it is not a plain radiograph"),
+        (chest is False, Cause.OTHER_BODY_PART, "it shows another body part than the chest"),
+        (frontal is False, Cause.OTHER_VIEW, "it is a lateral, oblique or decubitus view"),
+        (
+            _mentions(derivation, rules.companion_words),
+            Cause.COMPANION,
+            "it is a bone-suppressed or line-enhanced copy of another image",
+        ),
+        (
+            age is not None and age < rules.minimum_age,
+            Cause.CHILD,
+            f"the patient is a child (under {rules.minimum_age})",
+        ),
+    )
+    for applies, cause, words in skips:
+        if applies:
+            return Eligibility(Verdict(Outcome.SKIPPED, cause, f"The header says that {words}."))
+    return Eligibility(says_frontal_chest=bool(chest and frontal))
+
+
+def header_text(header: Dataset, keyword: str) -> str:
+    """An element as text, or nothing if it is absent or cannot be parsed."""
+    try:
+        value = header.get(keyword)
+        if keyword.endswith("Sequence"):
+            return " ".join(str(item.get("CodeMeaning", "")) for item in value or ())
+        parts = value if isinstance(value, MultiValue) else [value]
+        return " ".join(str(part).strip() for part in parts if part is not None)
+    except Exception:  # pydicom parses an element on first use, and fails in many ways
+        return ""
+
+
+def _plain(text: str) -> str:
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    unaccented = "".join(c for c in letters if not unicodedata.combining(c))
+    undotted = re.sub(r"\b([ap])[./-]([ap])\b", r"\1\2", unaccented)  # "p.a." is "pa"
+    return re.sub(r"[\W_\d]+", " ", undotted).strip()
+
+
+def _words(header: Dataset, *keywords: str) -> str:
+    return _plain(" ".join(header_text(header, keyword) for keyword in keywords))
+
+
+def _mentions(text: str, words: Iterable[str]) -> bool:
+    for word in words:
+        plain = _plain(word)
+        start = r"(?<![a-z])" if plain.isascii() else ""  # other scripts may not use spaces
+        end = r"(?![a-z])" if plain.isascii() and not word.endswith("*") else ""
+        if plain and re.search(start + re.escape(plain) + end, text):
+            return True
+    return False
+
+
+def _says(text: str, yes: Iterable[str], no: Iterable[str]) -> set[bool]:
+    return {answer for answer, words in ((True, yes), (False, no)) if _mentions(text, words)}
+
+
+def _agreed(answers: set[bool]) -> bool | None:
+    return next(iter(answers)) if len(answers) == 1 else None
+
+
+def _sop_class(header: Dataset) -> str:
+    meta = getattr(header, "file_meta", Dataset())
+    return header_text(header, "SOPClassUID") or header_text(meta, "MediaStorageSOPClassUID")
+
+
+def _is_radiograph(header: Dataset, rules: EligibilityRules) -> bool:
+    modalities = ("", *(modality.upper() for modality in rules.modalities))
+    return (
+        _sop_class(header) in ("", *RADIOGRAPH_CLASSES)
+        and header_text(header, "Modality").upper() in modalities
+    )
+
+
+def _is_raw(header: Dataset) -> bool:
+    return (
+        _sop_class(header) == uid.DigitalXRayImageStorageForProcessing
+        or _words(header, "PresentationIntentType") == "for processing"
+    )
+
+
+def _is_ai_result(header: Dataset, rules: EligibilityRules) -> bool:
+    if header_text(header, "ManufacturerModelName") == product.NAME:
+        return True
+    captured = _sop_class(header).startswith(uid.SecondaryCaptureImageStorage)
+    return captured and _mentions(_words(header, "SeriesDescription"), rules.ai_words)
+
+
+def _is_chest(header: Dataset, rules: EligibilityRules) -> bool | None:
+    def says(*keywords: str) -> set[bool]:
+        answers = _says(_words(header, *keywords), rules.chest_words, rules.other_part_words)
+        return {True} if True in answers else answers  # "chest and abdomen" holds a chest
+
+    own = says("BodyPartExamined", "AnatomicRegionSequence") | says("SeriesDescription")
+    return _agreed(own or says("ProtocolName") or says("StudyDescription"))
+
+
+def _is_frontal(header: Dataset, rules: EligibilityRules) -> bool | None:
+    def says(*keywords: str) -> set[bool]:
+        return _says(_words(header, *keywords), rules.frontal_words, rules.other_view_words)
+
+    stated = says("ViewPosition", "ViewCodeSequence")
+    # Rows or columns that run front to back mean a lateral. L\F proves nothing: it is a default.
+    if any(axis[0] in "ap" for axis in _words(header, "PatientOrientation").split()):
+        stated.add(False)
+    described = says("SeriesDescription")
+    if stated and len(described) == 2:  # "PA and lateral" describes the study, not this image
+        return _agreed(stated)
+    return _agreed(stated | described)
+
+
+def _age_in_years(header: Dataset) -> float | None:
+    stated = re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", header_text(header, "PatientAge").upper())
+    # Anonymisers write zero years; an infant's age comes in days, weeks or months.
+    if stated and (int(stated[1]) or stated[2] in ("D", "W", "M")):
+        return int(stated[1]) * _YEARS_PER_UNIT[stated[2]]
+    born, studied = _date(header, "PatientBirthDate"), _date(header, "StudyDate")
+    if born and studied and born < studied:
+        return studied.year - born.year - ((studied.month, studied.day) < (born.month, born.day))
+    return None
+
+
+def _date(header: Dataset, keyword: str) -> date | None:
+    try:
+        return datetime.strptime(re.sub(r"[.-]", "", header_text(header, keyword)), "%Y%m%d").date()
+    except ValueError:
+        return None

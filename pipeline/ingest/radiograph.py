@@ -1,0 +1,53 @@
+"""A rendered image, and the one preprocessing step that training and serving share."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.errors import ImageError
+
+Grey = NDArray[np.uint8]
+
+WORKING_SIZE = 1024
+MAX_PIXELS = 64_000_000  # a 43 cm detector at 0.1 mm has 18.5 million
+
+
+def check_pixel_count(rows: int, columns: int) -> None:
+    """Refuse an image by its declared size, before it is decoded."""
+    if rows * columns > MAX_PIXELS:
+        raise ImageError(
+            f"the image is {columns} x {rows} pixels; the limit is {MAX_PIXELS:,} in all"
+        )
+    if rows < 1 or columns < 1:
+        raise ImageError("the image has no rows or no columns")
+
+
+def resize(image: Grey, width: int, height: int) -> Grey:
+    """Average when shrinking and interpolate when growing, so that nothing aliases."""
+    shrinks = width * height < image.size
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(image, (width, height), interpolation=method), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Radiograph:
+    """8-bit grey pixels as a viewer shows them, at their own size, with no identifiers."""
+
+    pixels: Grey
+
+    @cached_property
+    def _working(self) -> Grey:
+        return resize(self.pixels, WORKING_SIZE, WORKING_SIZE)
+
+    def square(self, size: int) -> Grey:
+        """The whole image stretched to a square, as the NIH images were."""
+        return resize(self._working, size, size)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of what the models see."""
+        return hashlib.sha256(self._working.tobytes()).hexdigest()

@@ -1,0 +1,127 @@
+"""Whatever holds an image, opened far enough to see its header."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset, FileMetaDataset, dcmread, uid
+
+from pipeline.errors import DataError, ImageError
+from pipeline.ingest.pictures import from_array, read_picture
+from pipeline.ingest.radiograph import Radiograph
+from pipeline.ingest.rendering import render
+
+ImageLike = str | os.PathLike[str] | Dataset | NDArray[Any]
+
+MAX_FILE_BYTES = 512 * 2**20
+
+_PICTURE_SIGNATURES = {b"\x89PNG\r\n\x1a\n": ".png", b"\xff\xd8\xff": ".jpg"}
+# A DICOM file with no preamble opens with a tag of group 2 or 8, in either byte order.
+_BARE_DICOM_SIGNATURES = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    content: Path | Dataset | NDArray[Any]
+
+    @property
+    def header(self) -> Dataset | None:
+        return self.content if isinstance(self.content, Dataset) else None
+
+    def render(self) -> Radiograph:
+        if isinstance(self.content, Dataset):
+            return Radiograph(render(self.content))
+        if isinstance(self.content, Path):
+            return Radiograph(read_picture(self.content))
+        return Radiograph(from_array(self.content))
+
+
+def open_source(image: ImageLike, *, header_only: bool = False) -> Source:
+    """A file's kind is read from its content, because exports often have no extension."""
+    if isinstance(image, Dataset):
+        return Source(_with_transfer_syntax(image))
+    if isinstance(image, np.ndarray):
+        return Source(image)
+    path = Path(image)
+    return Source(_read_dicom(path, header_only) if _suffix(path) == ".dcm" else path)
+
+
+def read_radiograph(path: Path) -> Radiograph:
+    """For work in which every file must be readable. The error names the file."""
+    try:
+        return open_source(path).render()
+    except ImageError as error:
+        raise DataError(f"{path}: {error}") from error
+
+
+def usual_suffix(path: Path) -> str | None:
+    """The extension that a file of this content would have, if it is an image at all."""
+    try:
+        return _suffix(path)
+    except ImageError:
+        return None
+
+
+def _suffix(path: Path) -> str:
+    start = _first_bytes(path)
+    if start[128:] == b"DICM" or start.startswith(_BARE_DICOM_SIGNATURES):
+        return ".dcm"
+    for signature, suffix in _PICTURE_SIGNATURES.items():
+        if start.startswith(signature):
+            return suffix
+    raise ImageError("the file is not DICOM, PNG or JPEG" if start else "the file is empty")
+
+
+def _first_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ImageError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+        if not path.is_file():
+            raise ImageError("the path is a folder or a device, not a file")
+        with path.open("rb") as file:
+            return file.read(132)
+    except OSError as error:
+        raise ImageError(f"the file cannot be opened: {error.strerror}") from error
+
+
+def _read_dicom(path: Path, header_only: bool) -> Dataset:
+    try:
+        dataset = dcmread(path, force=True, defer_size="64 KB" if header_only else None)
+    except Exception as error:  # a damaged file fails in many ways
+        raise ImageError(
+            f"the DICOM file is cut off or damaged ({type(error).__name__})"
+        ) from error
+    if not len(dataset):
+        raise ImageError("the DICOM file is cut off before its first element")
+    return _with_transfer_syntax(dataset)
+
+
+def _with_transfer_syntax(dataset: Dataset) -> Dataset:
+    """A dataset with no file meta is uncompressed, in the encoding that it was read in."""
+    if getattr(dataset, "file_meta", {}).get("TransferSyntaxUID"):
+        return dataset
+    implicit, little_endian = dataset.original_encoding
+    completed = Dataset(dataset)
+    completed.file_meta = FileMetaDataset()
+    if little_endian is False:
+        completed.file_meta.TransferSyntaxUID = uid.ExplicitVRBigEndian
+    elif implicit:
+        completed.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
+    else:
+        completed.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    return completed
+
+
+def find_files(paths: Iterable[Path]) -> Iterator[Path]:
+    """Each named file, and every file below each named folder but the hidden ones."""
+    for path in paths:
+        if not path.is_dir():
+            yield path
+            continue
+        for folder, subfolders, names in os.walk(path):
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+            yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

@@ -1,0 +1,1 @@
+"""The bundle and site-profile formats, and the shipped bundle."""

@@ -1,0 +1,79 @@
+"""A bundle: a folder of networks, their calibration and a manifest with checksums."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.errors import BundleError
+from pipeline.models.card import model_card
+from pipeline.models.manifest import Manifest
+from pipeline.models.stored import read_stored, write_stored
+from pipeline.signals.distance import Reference
+
+SHIPPED = Path(__file__).with_name("shipped")
+MANIFEST = "manifest.json"
+REFERENCE = "reference.json"
+CARD = "MODEL_CARD.md"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    reference: Reference
+    checksum: str
+    """Of the manifest, and so of everything that decides a result."""
+
+    @property
+    def version(self) -> str:
+        return f"{self.manifest.provenance.recipe}-{self.checksum[:12]}"
+
+
+def open_bundle(folder: Path | None = None) -> Bundle:
+    """The bundle, once every file matches its checksum."""
+    folder = folder or SHIPPED
+    manifest = read_stored(folder / MANIFEST, Manifest, "a bundle's manifest")
+    for name in _served_files(manifest):
+        if _sha256(folder / name) != manifest.files.get(name):
+            raise BundleError(
+                f"{folder / name}: does not match its checksum; copy the bundle again"
+            )
+    reference = read_stored(folder / REFERENCE, Reference, "a reference")
+    return Bundle(folder, manifest, reference, _sha256(folder / MANIFEST))
+
+
+@contextmanager
+def new_bundle_folder(out: Path) -> Iterator[Path]:
+    """A folder to build in. Its files reach `out` only if the build succeeds."""
+    if out.exists() and any(out.iterdir()):
+        raise BundleError(f"{out}: is not empty; name a new folder, or remove this one")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".bundle-", dir=out.parent) as scratch:
+        (folder := Path(scratch, "bundle")).mkdir()
+        yield folder
+        folder.replace(out)
+
+
+def seal_bundle(folder: Path, manifest: Manifest, reference: Reference) -> Bundle:
+    """Make a bundle of a folder that already holds the networks."""
+    write_stored(folder / REFERENCE, reference, indent=None)
+    files = {name: _sha256(folder / name) for name in _served_files(manifest)}
+    write_stored(folder / MANIFEST, manifest.model_copy(update={"files": files}))
+    bundle = open_bundle(folder)
+    (folder / CARD).write_text(model_card(bundle.manifest, bundle.version), encoding="utf-8")
+    return bundle
+
+
+def _served_files(manifest: Manifest) -> list[str]:
+    return [*(member.file for member in manifest.members), manifest.gate.file, REFERENCE]
+
+
+def _sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise BundleError(f"{path}: cannot be read: {error.strerror}") from error

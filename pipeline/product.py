@@ -1,0 +1,5 @@
+"""What the product calls itself, wherever it signs a result."""
+
+NAME = "AT-CXR Node"
+VERSION = "0.1.0"
+RESEARCH_USE = "Research use only. Not a cleared medical device."

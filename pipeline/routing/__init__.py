@@ -1,0 +1,1 @@
+"""Stage III: the guardrail, the one loop, and a file for each router."""

@@ -1,0 +1,48 @@
+"""A routing decision as a verdict that a radiologist can read."""
+
+from pipeline.routing.evidence import Evidence, Familiarity
+from pipeline.routing.loop import Decision
+from pipeline.verdict import Cause, Outcome, Verdict
+
+
+def outcome_of(decision: Decision) -> Outcome:
+    if not decision.accepted:
+        return Outcome.ABSTAIN
+    return Outcome.POSITIVE if decision.support.label else Outcome.NEGATIVE
+
+
+def to_verdict(decision: Decision, finding: str) -> Verdict:
+    support, evidence = decision.support, decision.evidence
+    if decision.accepted:
+        said = "is suspected" if support.label else "was not flagged"
+        cause, reason = (
+            Cause.ACCEPTED,
+            f"{finding[0].upper()}{finding[1:]} {said}: {_grounds(evidence, support.label)}.",
+        )
+    else:
+        cause, doubt = _doubt(evidence)
+        whose = "committee" if evidence.committee else "classifier"
+        reason = f"{doubt} The {whose} suggests {'' if support.label else 'no '}{finding}."
+    return Verdict(
+        outcome_of(decision), cause, reason, support.label, support.probability, support.source
+    )
+
+
+def _tally(evidence: Evidence, label: bool) -> str:
+    votes = list(evidence.committee.votes.values()) if evidence.committee else []
+    return f"{votes.count(label)} of {len(votes)} networks"
+
+
+def _grounds(evidence: Evidence, label: bool) -> str:
+    if evidence.committee:
+        return f"{_tally(evidence, label)} agree"
+    if evidence.tta:
+        return "the classifier held its answer under mild changes to the image"
+    return "the classifier is confident, and the image is like its reference images"
+
+
+def _doubt(evidence: Evidence) -> tuple[Cause, str]:
+    if evidence.familiarity is Familiarity.BEYOND_CAP:
+        return Cause.FAR_FROM_REFERENCE, "The image is too unlike this site's reference images."
+    detail = f" ({_tally(evidence, True)} voted for the finding)" if evidence.committee else ""
+    return Cause.UNSURE, f"The evidence is too weak for either label{detail}."

@@ -1,0 +1,1 @@
+"""Stage II: what is measured on every image."""

@@ -1,0 +1,49 @@
+"""Whether the pixels show an upright frontal chest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.ingest.radiograph import Radiograph
+from pipeline.models.manifest import Gate
+from pipeline.models.runtime import Network
+
+SMALLEST_SIDE = 128
+_WIDEST_ASPECT = 2.0
+_LEAST_GREY_RANGE = 20
+_MOST_CLIPPED = 0.6
+
+
+@dataclass(frozen=True)
+class View:
+    score: float | None
+    """The gate's margin; None if the image was stopped before the network."""
+    problem: str | None
+
+
+class ViewGate:
+    def __init__(self, folder: Path, gate: Gate, threads: int = 1) -> None:
+        self._network = Network(folder / gate.file, threads)
+        self._size = gate.size
+
+    def __call__(self, radiograph: Radiograph) -> View:
+        if problem := _plain_fault(radiograph):
+            return View(None, problem)
+        score = self._network(radiograph.square(self._size)[None] / np.float32(255))[0].item()
+        return View(score, None if score > 0 else "the pixels do not show an upright frontal chest")
+
+
+def _plain_fault(radiograph: Radiograph) -> str | None:
+    """Faults that the network cannot see, because it gets a small, standardised square."""
+    short, long = sorted(radiograph.pixels.shape)
+    if short < SMALLEST_SIDE:
+        return f"the image is too small to judge (under {SMALLEST_SIDE} pixels a side)"
+    if long > _WIDEST_ASPECT * short:
+        return "the image is a strip, not the shape of a chest film"
+    middle = radiograph.square(256)[48:208, 48:208]
+    if np.mean((middle <= 2) | (middle >= 253)) > _MOST_CLIPPED:
+        return "the image is blank or saturated"
+    if np.ptp(np.percentile(middle, (1, 99))) < _LEAST_GREY_RANGE:
+        return "the image is blank, or has almost no contrast"
+    return None

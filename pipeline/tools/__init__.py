@@ -1,0 +1,1 @@
+"""The checks that a router can call on a doubtful case."""

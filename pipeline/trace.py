@@ -1,0 +1,77 @@
+"""A case as JSON. It holds numbers and our own words, and nothing from the header."""
+
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+from pipeline import product
+from pipeline.result import Case
+from pipeline.routing.evidence import Action
+from pipeline.routing.loop import Decision
+
+FORMAT = 1
+
+
+def summary(case: Case) -> dict[str, Any]:
+    verdict = case.verdict
+    return {
+        "outcome": verdict.outcome.value,
+        "label": verdict.label,
+        "probability": verdict.probability,
+        "out_of_distribution": case.out_of_distribution,
+        "lwi": case.findings.explanation.lwi,
+        "reason": verdict.reason,
+        "cause": verdict.cause.value,
+        "case_id": case.id,
+    }
+
+
+def trace(case: Case) -> dict[str, Any]:
+    setup, findings = case.setup, case.findings
+    signals, decision = findings.signals, findings.decision
+    return {
+        "format": FORMAT,
+        **summary(case),
+        "decided_by": case.verdict.decided_by,
+        "finding": setup.finding.name,
+        "started": case.started.isoformat(),
+        "finished": (case.started + timedelta(seconds=case.seconds)).isoformat(),
+        "versions": {
+            "atcxr": product.VERSION,
+            "bundle": setup.bundle,
+            "networks": dict(setup.networks),
+        },
+        "policy": {
+            "router": setup.router,
+            "mode": setup.mode.value,
+            "site_calibrated": setup.site_calibrated,
+            "distance_threshold": setup.distance_threshold,
+            "distance_cap": setup.distance_cap,
+            "thresholds": setup.thresholds.model_dump(mode="json"),
+        },
+        "pixels_sha256": findings.radiograph.digest if findings.radiograph else None,
+        "signals": {
+            "view_score": findings.view_score,
+            "probability": decision.evidence.probability if decision else None,
+            "distance": signals.distance if signals else None,
+        },
+        "steps": _steps(decision) if decision else [],
+        "explanation": {
+            "heat_map": None if findings.explanation.heat_map is None else "grad-cam",
+            "missing": list(findings.explanation.missing),
+        },
+        "notice": product.RESEARCH_USE,
+    }
+
+
+def _steps(decision: Decision) -> list[dict[str, Any]]:
+    outputs = {Action.TTA: decision.evidence.tta, Action.COMMITTEE: decision.evidence.committee}
+    return [
+        {
+            "action": step.action.value,
+            "allowed": [action.value for action in step.allowed],
+            "refused": step.refused.value if step.refused else None,
+            "output": asdict(output) if (output := outputs.get(step.action)) else None,
+        }
+        for step in decision.steps
+    ]

@@ -1,0 +1,1 @@
+"""From labelled images to a bundle. The only package that imports torch."""

@@ -1,0 +1,70 @@
+"""Random changes that a film can undergo without its finding changing."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from pipeline.ingest.radiograph import Grey, resize
+
+Plane = NDArray[np.float32]
+
+
+def mild(image: Grey, size: int, rng: Generator) -> Plane:
+    """Position and gamma only."""
+    return _gamma(_place(image, size, rng), rng)
+
+
+def strong(image: Grey, size: int, rng: Generator) -> Plane:
+    """Also what differs between hospitals: tone curve, edge enhancement, sharpness, borders."""
+    if rng.random() < 0.3:  # so that no network can learn a file's resolution
+        side = int(rng.uniform(0.8, 1.2) * size)
+        image = resize(resize(image, side, side), *image.shape[::-1])
+    plane = _gamma(_place(image, size, rng), rng)
+    for chance, change in (
+        (0.4, _tone_curve),
+        (0.35, _local_contrast),
+        (0.2, _noise),
+        (0.2, _border),
+    ):
+        if rng.random() < chance:
+            plane = np.clip(change(plane, rng), 0, 1).astype(np.float32)
+    return plane
+
+
+def _place(image: Grey, size: int, rng: Generator) -> Plane:
+    side = image.shape[0]
+    zoom = rng.uniform(0.88, 1.22) * np.exp(rng.uniform(-0.07, 0.07, 2))
+    zoom[0] *= rng.choice((-1, 1))
+    linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(-10, 10), 1)[:, :2] * zoom
+    centre = np.full(2, side / 2)
+    shift = centre - linear @ centre + rng.uniform(-0.06, 0.06, 2) * side
+    moved = cv2.warpAffine(image, np.column_stack([linear, shift]), (side, side))
+    return resize(np.asarray(moved, np.uint8), size, size).astype(np.float32) / 255
+
+
+def _gamma(plane: Plane, rng: Generator) -> Plane:
+    return np.power(plane, np.float32(np.exp(rng.uniform(-0.4, 0.4))))
+
+
+def _tone_curve(plane: Plane, rng: Generator) -> Plane:
+    knots = np.concatenate([[0], np.cumsum(np.exp(rng.uniform(-0.45, 0.45, 5)))])
+    return np.interp(plane, np.linspace(0, 1, 6), knots / knots[-1]).astype(np.float32)
+
+
+def _local_contrast(plane: Plane, rng: Generator) -> Plane:
+    sigma = len(plane) * np.exp(rng.uniform(np.log(0.004), np.log(0.06)))
+    detail = plane - cv2.GaussianBlur(plane, (0, 0), sigma)
+    return np.asarray(plane + rng.uniform(-0.25, 0.9) * detail, np.float32)
+
+
+def _noise(plane: Plane, rng: Generator) -> Plane:
+    return plane + rng.normal(0, rng.uniform(0, 0.015), plane.shape).astype(np.float32)
+
+
+def _border(plane: Plane, rng: Generator) -> Plane:
+    top, bottom, left, right = (rng.uniform(0, 0.09, 4) * len(plane)).astype(int)
+    framed = np.full_like(plane, rng.choice((0, 1, rng.random())))
+    inside = np.s_[top : len(plane) - bottom, left : len(plane) - right]
+    framed[inside] = plane[inside]
+    return framed

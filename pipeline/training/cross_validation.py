@@ -1,0 +1,23 @@
+"""Cross-validation by patient: a whole bundle is trained, calibrated and served for each fold."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from pipeline.evaluation.labels import Example
+from pipeline.evaluation.observe import Observations, observe
+from pipeline.evaluation.splits import cross_validation
+from pipeline.training.job import TrainingJob
+from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
+
+
+def cross_validate(job: TrainingJob, examples: Sequence[Example], folds: int) -> Observations:
+    pooled = Observations()
+    for split in cross_validation(examples, folds, job.recipe.seed):
+        with tempfile.TemporaryDirectory() as scratch:
+            bundle = job.train(split, Path(scratch, "bundle"))
+            fold = observe(Pipeline(TriageSettings(bundle=bundle.folder)), split.test, job.track)
+        pooled.judged += fold.judged
+        pooled.left_out += fold.left_out
+    return pooled

@@ -1,0 +1,60 @@
+"""How one network is built and trained."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from pipeline.models.manifest import MEMBER_NAME
+from pipeline.settings import Strict
+
+
+class Backbone(Strict):
+    backbone: str
+    """A timm name such as `resnet18.a1_in1k`, or a DINOv2 such as `facebook/dinov2-small`."""
+    pretrained: bool = True
+    """False starts from random weights, and downloads nothing."""
+    size: int = Field(default=256, ge=28, le=1024)
+    """The side of the square that the network sees."""
+    depth: int | None = Field(default=None, ge=1)
+    """Keep only the first stages of a CNN (the stem is one), or the first blocks of a DINOv2."""
+    focus: bool = False
+    """Pool over the middle of the film, where the lungs are, and not its edges and markers."""
+
+    @property
+    def is_transformer(self) -> bool:
+        return "dinov2" in self.backbone.lower()
+
+    @model_validator(mode="after")
+    def _fits_patches(self) -> Self:
+        if self.is_transformer and self.size % 14:
+            raise ValueError("a DINOv2's size must be a multiple of 14")
+        return self
+
+
+class MemberRecipe(Backbone):
+    name: str = Field(pattern=MEMBER_NAME)
+    steps: int = Field(default=500, ge=1)
+    batch: int = Field(default=24, ge=2)
+    positives_per_batch: int = Field(default=6, ge=1)
+    learning_rate: float = Field(default=8e-4, gt=0)
+    """The peak of a one-cycle schedule, for the last block."""
+    head_learning_rate: float | None = Field(default=None, gt=0)
+    """The peak for the linear head, if it differs."""
+    layer_decay: float = Field(default=1.0, gt=0, le=1)
+    """Each block learns this much as fast as the next."""
+    weight_decay: float = Field(default=0.01, ge=0)
+    frozen: int = Field(default=0, ge=0)
+    """How many of the first stages or blocks keep their pretrained weights."""
+    patch_dropout: float = Field(default=0.0, ge=0, lt=1)
+    """The share of a DINOv2's patches that a training step leaves out."""
+    augmentation: Literal["mild", "strong"] = "strong"
+    auxiliary: tuple[str, ...] = ()
+    """Other findings to learn alongside, where the labels name them. `AP` is the view."""
+    auxiliary_weight: float = Field(default=1.0, ge=0)
+    """The weight of their mean loss, against 1 for the finding itself."""
+
+    @model_validator(mode="after")
+    def _leaves_room_for_negatives(self) -> Self:
+        if self.positives_per_batch >= self.batch:
+            raise ValueError("positives_per_batch must be less than batch")
+        return self

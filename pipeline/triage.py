@@ -1,0 +1,120 @@
+"""The pipeline call that the network, the folder watcher and `atcxr triage` all use."""
+
+import time
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from pipeline.errors import ImageError, describe
+from pipeline.explain.cam import grad_cam
+from pipeline.ingest.eligibility import check_header
+from pipeline.ingest.radiograph import Radiograph
+from pipeline.ingest.sources import ImageLike, open_source
+from pipeline.models.bundle import open_bundle
+from pipeline.models.site import open_site
+from pipeline.result import Case, Explanation, Findings, Setup, Signals
+from pipeline.routing.evidence import Familiarity
+from pipeline.routing.loop import route
+from pipeline.routing.wording import to_verdict
+from pipeline.signals.classifier import Classifier, Reading
+from pipeline.signals.radiomics import radiomics_features
+from pipeline.signals.view_gate import View, ViewGate
+from pipeline.triage_settings import TriageSettings
+from pipeline.verdict import Cause, Outcome, Verdict
+
+
+class Pipeline:
+    def __init__(self, settings: TriageSettings | None = None) -> None:
+        self.settings = settings = settings or TriageSettings()
+        self.bundle = bundle = open_bundle(settings.bundle)
+        manifest = bundle.manifest
+        site = open_site(settings.site, bundle) if settings.site else None
+        self.reference = site.reference if site else bundle.reference
+        self.tuning = site.tuned.tuning if site and site.tuned else manifest.tuning
+        self.setup = Setup(
+            finding=manifest.finding,
+            bundle=bundle.version,
+            networks={m.name: manifest.files[m.file][:12] for m in manifest.members},
+            prevalence=self.tuning.prevalence,
+            site_calibrated=site is not None,
+            mode=settings.mode,
+            thresholds=self.tuning.modes[settings.mode],
+            distance_threshold=self.reference.threshold,
+            # Every new hospital is far from the bundle's reference, so a cap would stop all films.
+            distance_cap=self.reference.threshold * settings.max_distance_multiple
+            if site
+            else None,
+        )
+        self._gate = ViewGate(bundle.folder, manifest.gate, settings.threads)
+        self._classifiers = [
+            Classifier(bundle.folder, m, settings.threads) for m in manifest.members
+        ]
+
+    def run(self, image: ImageLike, case_id: str | None = None, *, explain: bool = False) -> Case:
+        """Always returns a case: an image that cannot be judged is not assessed, with the reason."""
+        case_id = case_id or uuid.uuid4().hex
+        started, clock = datetime.now(UTC), time.perf_counter()
+        findings = self.examine(image)
+        if findings.signals and (explain or findings.verdict.outcome.raises_priority):
+            findings = replace(findings, explanation=self._explain(findings))
+        return Case(case_id, self.setup, findings, started, time.perf_counter() - clock)
+
+    def exercise(self) -> None:
+        """Run every network once, and compile the radiomics kernel."""
+        ramp = Radiograph(np.tile(np.arange(256, dtype=np.uint8), (256, 1)))
+        self._gate(ramp)
+        self.measure(ramp).reading.scores()
+
+    def give_up(self, case_id: str, reason: str) -> Case:
+        """The case of an image that must not be opened again."""
+        verdict = Verdict(Outcome.NOT_ASSESSED, Cause.FAILED, reason)
+        return Case(case_id, self.setup, Findings(verdict), datetime.now(UTC), 0)
+
+    def examine(self, image: ImageLike) -> Findings:
+        """Stages I to III."""
+        try:
+            return self._examine(image)
+        except ImageError as error:
+            reason = f"The image could not be read: {error}."
+            return Findings(Verdict(Outcome.NOT_ASSESSED, Cause.UNREADABLE, reason))
+        except Exception as error:
+            reason = f"The image could not be processed: {describe(error)}."
+            return Findings(Verdict(Outcome.NOT_ASSESSED, Cause.FAILED, reason))
+
+    def measure(self, radiograph: Radiograph) -> Signals:
+        features = radiomics_features(radiograph.square(self.reference.size))
+        distance = self.reference.distance(features)
+        familiarity = Familiarity.at(distance, self.reference.threshold, self.setup.distance_cap)
+        return Signals(features, distance, familiarity, Reading(self._classifiers, radiograph))
+
+    def _examine(self, image: ImageLike) -> Findings:
+        source = open_source(image)
+        eligibility = check_header(source.header, self.settings.eligibility)
+        if eligibility.skip:
+            return Findings(eligibility.skip)
+        radiograph = source.render()
+        view = self._gate(radiograph)
+        if view.problem:
+            return Findings(_stopped(view, eligibility.says_frontal_chest), radiograph, view.score)
+        signals = self.measure(radiograph)
+        decision = route(signals.reading, signals.familiarity, self.tuning, self.setup.thresholds)
+        verdict = to_verdict(decision, self.setup.finding.name)
+        return Findings(verdict, radiograph, view.score, signals, decision)
+
+    def _explain(self, findings: Findings) -> Explanation:
+        assert findings.signals and findings.radiograph
+        reading = findings.signals.reading
+        activation = reading.prediction(reading.base).activation
+        if activation is None or activation.ndim != 2:
+            return Explanation(missing=("No heat map: the base classifier has no activation map.",))
+        return Explanation(grad_cam(activation, findings.radiograph.pixels.shape))
+
+
+def _stopped(view: View, says_frontal_chest: bool) -> Verdict:
+    if says_frontal_chest:
+        reason = f"The header says frontal chest, but {view.problem}. There is no suggestion."
+        return Verdict(Outcome.ABSTAIN, Cause.VIEW_MISMATCH, reason, decided_by="view_gate")
+    reason = f"The image was not judged: {view.problem}."
+    return Verdict(Outcome.NOT_ASSESSED, Cause.NOT_FRONTAL_CHEST, reason, decided_by="view_gate")
