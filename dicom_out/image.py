@@ -21,7 +21,7 @@ def build_image(subject: Subject, picture: Rgb) -> Dataset:
         transfer_syntax_uid=uid.ExplicitVRLittleEndian,
         **series_arguments(subject, Kind.IMAGE),
     )
-    image.PatientOrientation = None  # required above, but not known: the film may be mirrored
+    image.PatientOrientation = []  # required above, but not known: the film may be mirrored
     image.BodyPartExamined = "CHEST"
     image.ImageType = ["DERIVED", "SECONDARY"]
     # This attribute is about identifiers. We draw none, but the film may have had its own.

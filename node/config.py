@@ -109,7 +109,7 @@ AnyDestination = Annotated[DicomDestination | FolderDestination, Field(discrimin
 
 
 class Config(Strict):
-    node: NodeSettings = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    node: NodeSettings = Field(default={}, validate_default=True)
     triage: TriageSettings = TriageSettings()
     results: ResultOptions = ResultOptions()
     watch: WatchSettings | None = None

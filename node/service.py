@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,8 +25,7 @@ from node.ledger.deliveries import Deliveries
 from node.ledger.overview import is_idle
 from node.workers.pool import WorkerKeeper
 from pipeline.errors import SettingsError
-from pipeline.models.bundle import open_bundle
-from pipeline.models.site import open_site
+from pipeline.triage import check_settings
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +48,7 @@ class Node:
 @contextmanager
 def running_node(config: Config) -> Iterator[Node]:
     """On the way out, intake stops first, and the work in hand is finished."""
-    bundle = open_bundle(config.triage.bundle)  # a worker would fail on these, but only in the log
-    if config.triage.site:
-        open_site(config.triage.site, bundle)
+    check_settings(config.triage)  # a worker would fail on these too, but only in the log
     spool, committed = Spool(config.node.data_dir), threading.Condition()
 
     def announce() -> None:
@@ -104,7 +101,7 @@ def _calling(*functions: Callable[[], None]) -> Callable[[], None]:
 
 @contextmanager
 def _threads(
-    loops: list[Callable[[threading.Event], None]], wake: Callable[[], None]
+    loops: Sequence[Callable[[threading.Event], None]], wake: Callable[[], None]
 ) -> Iterator[None]:
     stop = threading.Event()
     threads = [threading.Thread(target=loop, args=(stop,)) for loop in loops]

@@ -77,6 +77,8 @@ def _advice(problem: ErrorDetails, siblings: list[str]) -> str:
         case "extra_forbidden":
             closest = nearest(str(problem["loc"][-1]), siblings)
             return f'unknown key; the nearest valid one is "{closest}"'
+        case "tuple_type":
+            return "must be a list: [a, b] for values, or [[double brackets]] for tables"
         case "missing":
             return "is required"
         case "union_tag_not_found":

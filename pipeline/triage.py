@@ -2,15 +2,16 @@
 
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 
-from pipeline.errors import ImageError, describe
+from pipeline.errors import ImageError, SettingsError, describe
 from pipeline.explain.cam import grad_cam
 from pipeline.ingest.eligibility import check_header
-from pipeline.ingest.radiograph import Radiograph
+from pipeline.ingest.radiograph import Grey, Radiograph
 from pipeline.ingest.sources import ImageLike, open_source
 from pipeline.models.bundle import open_bundle
 from pipeline.models.site import open_site
@@ -42,18 +43,19 @@ class Pipeline:
             mode=settings.mode,
             thresholds=self.tuning.modes[settings.mode],
             distance_threshold=self.reference.threshold,
-            # Every new hospital is far from the bundle's reference, so a cap would stop all films.
+            # A new hospital is far from the bundle's reference, so a cap would stop every film.
             distance_cap=self.reference.threshold * settings.max_distance_multiple
             if site
             else None,
         )
+        self._radiomics = _radiomics_engine(settings.radiomics_engine)
         self._gate = ViewGate(bundle.folder, manifest.gate, settings.threads)
         self._classifiers = [
             Classifier(bundle.folder, m, settings.threads) for m in manifest.members
         ]
 
     def run(self, image: ImageLike, case_id: str | None = None, *, explain: bool = False) -> Case:
-        """Always returns a case: an image that cannot be judged is not assessed, with the reason."""
+        """Always returns a case. An image that cannot be judged is not assessed."""
         case_id = case_id or uuid.uuid4().hex
         started, clock = datetime.now(UTC), time.perf_counter()
         findings = self.examine(image)
@@ -84,7 +86,7 @@ class Pipeline:
             return Findings(Verdict(Outcome.NOT_ASSESSED, Cause.FAILED, reason))
 
     def measure(self, radiograph: Radiograph) -> Signals:
-        features = radiomics_features(radiograph.square(self.reference.size))
+        features = self._radiomics(radiograph.square(self.reference.size))
         distance = self.reference.distance(features)
         familiarity = Familiarity.at(distance, self.reference.threshold, self.setup.distance_cap)
         return Signals(features, distance, familiarity, Reading(self._classifiers, radiograph))
@@ -104,12 +106,31 @@ class Pipeline:
         return Findings(verdict, radiograph, view.score, signals, decision)
 
     def _explain(self, findings: Findings) -> Explanation:
-        assert findings.signals and findings.radiograph
+        assert findings.signals
+        assert findings.radiograph
         reading = findings.signals.reading
         activation = reading.prediction(reading.base).activation
         if activation is None or activation.ndim != 2:
             return Explanation(missing=("No heat map: the base classifier has no activation map.",))
         return Explanation(grad_cam(activation, findings.radiograph.pixels.shape))
+
+
+def check_settings(settings: TriageSettings) -> None:
+    """Raise what building a pipeline would, without loading the networks."""
+    bundle = open_bundle(settings.bundle)
+    if settings.site:
+        open_site(settings.site, bundle)
+    _radiomics_engine(settings.radiomics_engine)
+
+
+def _radiomics_engine(name: str) -> Callable[[Grey], dict[str, float]]:
+    if name == "numba":
+        return radiomics_features
+    try:
+        from pipeline.signals.radiomics.pyradiomics_engine import pyradiomics_features
+    except ImportError as error:
+        raise SettingsError(f"triage.radiomics_engine: {error.name} is not installed") from error
+    return pyradiomics_features
 
 
 def _stopped(view: View, says_frontal_chest: bool) -> Verdict:

@@ -1,5 +1,7 @@
 """What a user can choose about the pipeline."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from pipeline.ingest.eligibility_rules import EligibilityRules
@@ -16,6 +18,8 @@ class TriageSettings(Strict):
     """The operating point: "default", "sensitive" or "conservative"."""
     max_distance_multiple: float = Field(default=3.0, ge=1)
     """With a site profile, no label is accepted beyond this multiple of its distance threshold."""
+    radiomics_engine: Literal["numba", "pyradiomics"] = "numba"
+    """Both give the same features. PyRadiomics is slower, and is installed separately."""
     threads: int = Field(default=1, ge=1, le=64)
     """Threads for each network pass."""
     eligibility: EligibilityRules = EligibilityRules()

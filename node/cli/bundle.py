@@ -42,7 +42,7 @@ def verify(folder: Folder = None) -> None:
     pipeline = Pipeline(TriageSettings(bundle=folder))
     pipeline.exercise()
     say(
-        f"{pipeline.bundle.version}: {len(pipeline.bundle.manifest.files)} files match, and every network runs."
+        f"{pipeline.bundle.version}: {len(pipeline.bundle.manifest.files)} files match; every network runs."
     )
 
 
@@ -58,7 +58,7 @@ def add(
     output: Annotated[
         Literal["logit", "softmax", "probability"],
         typer.Option(
-            help="Its first output: a logit for each class, logits for a softmax, or probabilities."
+            help="Its first output: separate logits, logits for a softmax, or probabilities."
         ),
     ] = "logit",
     index: Annotated[int, typer.Option(min=0, help="The finding's column in that output.")] = 0,

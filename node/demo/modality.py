@@ -16,7 +16,8 @@ def wrap_as_dx(pixels: Grey, **attributes: object) -> Dataset:
     image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     image.SOPClassUID = uid.DigitalXRayImageStorageForPresentation
     image.StudyInstanceUID, image.SeriesInstanceUID = new_uid(), new_uid()
-    image.update(dict.fromkeys(ALWAYS_COPIED))
+    for keyword in ALWAYS_COPIED:
+        setattr(image, keyword, None)
     image.PatientName, image.PatientID = "DEMO^PICTURE", "DEMO"
     image.Modality, image.PresentationIntentType = "DX", "FOR PRESENTATION"
     image.set_pixel_data(pixels, "MONOCHROME2", 8)

@@ -61,7 +61,7 @@ class StorageScp:
 
 def _prefer_lossless(event: evt.Event) -> None:
     """The unrestricted service takes the first syntax offered, so put the best one first."""
-    rank = {syntax: place for place, syntax in enumerate(DECODABLE_SYNTAXES)}
+    rank: dict[object, int] = {syntax: place for place, syntax in enumerate(DECODABLE_SYNTAXES)}
     for context in event.assoc.requestor.requested_contexts:
         context.transfer_syntax = sorted(
             context.transfer_syntax, key=lambda s: rank.get(s, len(rank))

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import watchfiles
+from pydicom import uid
+from pydicom.dataelem import RawDataElement
 
 from node.config import WatchSettings
 from node.intake.admission import Admission
@@ -133,10 +135,8 @@ def _looks_whole(path: Path) -> bool:
     except ImageError:
         return path.stat().st_size > MAX_FILE_BYTES
     pixels = header.get_item("PixelData", keep_deferred=True)
-    if pixels is None:
+    if not isinstance(pixels, RawDataElement):  # also when compressed data lacks its end mark
         return False
-    length: int = getattr(pixels, "length", _UNDEFINED_LENGTH)
-    deflated = header.file_meta.TransferSyntaxUID.endswith(".99")
-    return (
-        length == _UNDEFINED_LENGTH or deflated or pixels.value_tell + length <= path.stat().st_size
-    )  # type: ignore[union-attr]
+    deflated = header.file_meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian
+    ends_in_file = pixels.value_tell + pixels.length <= path.stat().st_size
+    return pixels.length == _UNDEFINED_LENGTH or deflated or ends_in_file

@@ -33,8 +33,8 @@ class Deliveries:
     def due(self, destination: str, limit: int) -> list[Parcel]:
         query = (
             sa.select(
-                deliveries.c["id", "item", "failures", "case_id"],
-                cases.c["attempt", "sender", "origin"],
+                *deliveries.c["id", "item", "failures", "case_id"],
+                *cases.c["attempt", "sender", "origin"],
                 results.c.outcome,
             )
             .select_from(deliveries.join(cases).join(results))

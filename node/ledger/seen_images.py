@@ -12,7 +12,7 @@ NEWEST = 5000
 def seen_images(engine: sa.Engine, size: int) -> dict[str, SiteImage]:
     """The newest judged cases whose radiomics were computed at `size`, by case ID."""
     query = (
-        sa.select(cases.c["id", "patient_id"], results.c.measurements)
+        sa.select(*cases.c["id", "patient_id"], results.c.measurements)
         .select_from(cases.join(results))
         .where(results.c.measurements["size"].as_integer() == size)
         .order_by(results.c.finished_at.desc())

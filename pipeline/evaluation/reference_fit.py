@@ -87,4 +87,4 @@ def _shrunk(scores: Matrix, patient: NDArray[np.intp], towards: Matrix) -> tuple
 
 def _covariance(scores: Matrix) -> Matrix:
     centred = scores - scores.mean(0)
-    return centred.T @ centred / len(scores)
+    return np.asarray(centred.T @ centred / len(scores))

@@ -10,6 +10,10 @@ from pipeline.ingest.radiograph import Grey, resize
 Plane = NDArray[np.float32]
 
 
+def to_plane(image: Grey, size: int) -> Plane:
+    return np.asarray(resize(image, size, size) / np.float32(255), np.float32)
+
+
 def mild(image: Grey, size: int, rng: Generator) -> Plane:
     """Position and gamma only."""
     return _gamma(_place(image, size, rng), rng)
@@ -40,11 +44,11 @@ def _place(image: Grey, size: int, rng: Generator) -> Plane:
     centre = np.full(2, side / 2)
     shift = centre - linear @ centre + rng.uniform(-0.06, 0.06, 2) * side
     moved = cv2.warpAffine(image, np.column_stack([linear, shift]), (side, side))
-    return resize(np.asarray(moved, np.uint8), size, size).astype(np.float32) / 255
+    return to_plane(np.asarray(moved, np.uint8), size)
 
 
 def _gamma(plane: Plane, rng: Generator) -> Plane:
-    return np.power(plane, np.float32(np.exp(rng.uniform(-0.4, 0.4))))
+    return np.asarray(plane ** np.float32(np.exp(rng.uniform(-0.4, 0.4))))
 
 
 def _tone_curve(plane: Plane, rng: Generator) -> Plane:

@@ -60,7 +60,7 @@ def fit(
         with torch.autocast("cuda", torch.bfloat16, enabled=device.startswith("cuda")):
             logits = network(images.to(device))
         optimiser.zero_grad()
-        _loss(logits.float(), wanted.to(device), spec.auxiliary_weight).backward()  # type: ignore[no-untyped-call]
+        _loss(logits.float(), wanted.to(device), spec.auxiliary_weight).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         optimiser.step()
         schedule.step()

@@ -18,9 +18,8 @@ from pipeline.training.networks import Dinov2
 
 _CHESTS = 600
 _REGULARISATION = 0.05
-# Added to the chest's score: stopping a sick patient's film costs more than passing an odd one,
-# which the header and the distance still get to see.
-_BENEFIT_OF_THE_DOUBT = 0.0
+# A chest must win by this much. Kinds of image that training never saw tend to score near zero.
+_MARGIN = 0.5
 
 
 class GateHead(nn.Module):
@@ -42,7 +41,7 @@ class GateHead(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         rivals: Tensor = self.rivals(features)
-        return _BENEFIT_OF_THE_DOUBT - rivals.logsumexp(1, keepdim=True)
+        return -_MARGIN - rivals.logsumexp(1, keepdim=True)
 
 
 class GateNetwork(nn.Module):

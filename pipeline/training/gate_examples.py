@@ -33,7 +33,7 @@ class GateExample:
         image = read_radiograph(self.path).square(_SIDE)
         image = np.ascontiguousarray(self.change(image, rng))
         if self.change is _as_it_is:
-            return resize(image, size, size) / np.float32(255)
+            return augment.to_plane(image, size)
         return augment.strong(image, size, rng)
 
 
@@ -83,7 +83,7 @@ def _tilted(image: Grey, rng: Generator) -> Grey:
 
 def _hazy(image: Grey, rng: Generator) -> Grey:
     """One or both lungs turned white, which is still a chest."""
-    y, x = np.mgrid[0 : 1 : _SIDE * 1j, 0 : 1 : _SIDE * 1j]  # type: ignore[misc]
+    y, x = np.mgrid[0 : 1 : _SIDE * 1j, 0 : 1 : _SIDE * 1j]
     lungs = [
         np.exp(-(((x - c) / 0.2) ** 4) - ((y - rng.uniform(0.45, 0.6)) / 0.33) ** 4)
         for c in (0.3, 0.7)
@@ -122,7 +122,7 @@ def _pattern(_image: Grey, rng: Generator) -> Grey:
     grain = int(2 ** rng.uniform(1, 8))
     canvas = resize(rng.integers(0, 256, (grain, grain), np.uint8), _SIDE, _SIDE)
     if rng.random() < 0.5:
-        canvas[:] = rng.choice((0, 255, rng.integers(256)))
+        canvas[:] = rng.choice((0, 255, int(rng.integers(256))))
         for _ in range(rng.integers(2, 20)):
             x, y, a, b, grey, kind = (int(n) for n in rng.integers(0, 256, 6))
             if kind % 3 == 0:

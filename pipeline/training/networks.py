@@ -1,6 +1,7 @@
 """Pretrained backbones under a linear head. All take N x 1 x S x S images in [0, 1]."""
 
 from itertools import takewhile
+from typing import Any
 
 import timm
 import torch
@@ -29,7 +30,7 @@ class Cnn(nn.Module):
     def __init__(self, spec: Backbone, outputs: int) -> None:
         super().__init__()
         stages = {"features_only": True, "out_indices": (spec.depth - 1,)} if spec.depth else {}
-        self.body = timm.create_model(
+        self.body: Any = timm.create_model(
             spec.backbone,
             pretrained=spec.pretrained,
             in_chans=1,
@@ -48,7 +49,7 @@ class Cnn(nn.Module):
         planes = standardise(images).contiguous(memory_format=torch.channels_last)
         maps: Tensor = (
             self.body(planes)[-1] if self._truncated else self.body.forward_features(planes)
-        )  # type: ignore[operator]
+        )
         return maps * self.window
 
     def forward(self, images: Tensor) -> Tensor:
@@ -58,7 +59,7 @@ class Cnn(nn.Module):
     def blocks(self) -> list[list[nn.Module]]:
         """The stem, then each stage, as timm's feature list divides them."""
         info = self.body.feature_info
-        ends = [stage["module"] for stage in getattr(info, "info", info)]  # type: ignore[union-attr]
+        ends = [stage["module"] for stage in getattr(info, "info", info)]
         remaining = list(self.body.named_modules())[1:]
         blocks = []
         for end in ends[:-1]:

@@ -1,0 +1,101 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from node.ledger.cases import Arrival, Cases, Completion
+from node.ledger.database import connect, open_ledger
+from node.ledger.deliveries import Deliveries
+from node.ledger.overview import finished_cases
+from node.ledger.tables import metadata
+from pipeline.errors import SettingsError
+from pipeline.verdict import Cause, Outcome, Verdict
+
+
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        self.now += 0.001
+        return self.now
+
+
+def done(outcome, *outbox):
+    return Completion(Verdict(outcome, Cause.ACCEPTED, "because"), outbox=outbox)
+
+
+def arrival(fingerprint="f", instance_uid=""):
+    return Arrival("MODALITY", "127.0.0.1", fingerprint, instance_uid)
+
+
+@pytest.fixture
+def cases(tmp_path):
+    return Cases(open_ledger(tmp_path), Clock())
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(cases):
+    with cases.engine.connect() as db:
+        assert compare_metadata(MigrationContext.configure(db), metadata) == []
+
+
+def test_a_ledger_from_a_later_version_is_refused(cases, tmp_path):
+    with cases.engine.begin() as db:
+        db.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(SettingsError, match="later version"):
+        open_ledger(tmp_path)
+
+
+def test_a_worker_whose_lease_passed_on_cannot_commit(cases):
+    cases.add("a", arrival())
+    slow = cases.claim("slow", 10)
+    assert cases.claim("other", 10) is None
+    cases.clock.now += 11
+    fresh = cases.claim("other", 10)
+    assert not cases.finish(slow, done(Outcome.NEGATIVE, ("pacs", "report")))
+    assert cases.finish(fresh, done(Outcome.POSITIVE, ("pacs", "report")))
+    assert not cases.finish(fresh, done(Outcome.NEGATIVE))
+    assert [parcel.outcome for parcel in Deliveries(cases.engine).due("pacs", 9)] == ["positive"]
+
+
+def test_a_verdict_is_never_recorded_without_its_deliveries(cases):
+    cases.add("a", arrival())
+    with pytest.raises(sa.exc.IntegrityError):
+        cases.finish(
+            cases.claim("w", 10), done(Outcome.POSITIVE, ("pacs", "report"), ("pacs", "report"))
+        )
+    assert finished_cases(cases.engine) == []
+
+
+def test_workers_with_their_own_connections_never_share_a_case(cases, tmp_path):
+    for number in range(40):
+        cases.add(str(number), arrival())
+
+    def drain(name):
+        mine = Cases(connect(tmp_path))
+        return [lease.case_id for lease in iter(lambda: mine.claim(name, 600), None)]
+
+    with ThreadPoolExecutor(4) as pool:
+        claimed = [int(case) for each in pool.map(drain, "wxyz") for case in each]
+    assert sorted(claimed) == list(range(40))
+
+
+def test_only_a_crash_counts_against_an_image(cases):
+    cases.add("a", arrival())
+    cases.claim("w", 10)
+    assert cases.release("someone else", crashed=True) == 0
+    cases.release(crashed=False)
+    assert cases.claim("w", 10).crashes == 0
+    cases.release("w", crashed=True)
+    assert cases.claim("w", 10).crashes == 1
+
+
+def test_a_repeat_is_one_case_and_a_changed_instance_is_another(cases):
+    sent = [("a", "first"), ("b", "first"), ("c", "corrected"), ("d", "first")]
+    assert [cases.add(case, arrival(fingerprint, "1.2")) for case, fingerprint in sent] == [
+        "a",
+        "a",
+        "c",
+        "d",
+    ]

@@ -1,0 +1,52 @@
+import json
+import shutil
+
+import pytest
+
+from pipeline.errors import BundleError
+from pipeline.models.bundle import CARD, SHIPPED, open_bundle
+from pipeline.models.card import model_card
+from tests.support.command import atcxr
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(SHIPPED, tmp_path / "bundle")
+
+
+def edit(folder, change):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    change(manifest)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+def test_the_shipped_bundle_keeps_to_its_size_and_its_card_is_current():
+    sizes = [file.stat().st_size for file in SHIPPED.rglob("*")]
+    assert sum(sizes) <= 90e6
+    assert max(sizes) <= 50e6
+    bundle = open_bundle()
+    assert (SHIPPED / CARD).read_text() == model_card(bundle.manifest, bundle.version)
+    assert "NIH Clinical Center" in atcxr("bundle").out
+
+
+def test_verify_names_a_damaged_file(copy):
+    assert atcxr("bundle", "verify", copy).code == 0
+    with (copy / "view-gate.onnx").open("r+b") as file:
+        file.seek(100_000)
+        file.write(b"damage")
+    ran = atcxr("bundle", "verify", copy)
+    assert (ran.code, "view-gate.onnx: does not match its checksum" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m: m.update(format=99), "has format 99.*upgrade"),
+        (lambda m: m["gate"].update(file="../../elsewhere"), r"gate\.file"),
+        (lambda m: m["members"].pop(), "the tuning is for other members"),
+    ],
+)
+def test_a_manifest_that_cannot_be_trusted_is_refused(copy, change, message):
+    edit(copy, change)
+    with pytest.raises(BundleError, match=message):
+        open_bundle(copy)

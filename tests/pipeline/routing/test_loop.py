@@ -1,0 +1,85 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.models.tuning import Band
+from pipeline.routing.evidence import Action, Familiarity
+from pipeline.routing.loop import route
+from pipeline.routing.wording import to_verdict
+from tests.support.scores import PAPER, TUNING, scores
+
+IN, OUT, FAR = Familiarity
+SHAKY = [0.9, 0.6, 0.9, 0.7]
+
+
+@pytest.mark.parametrize(
+    ("made", "familiarity", "path", "outcome", "label"),
+    [
+        (scores(0.9), IN, "accept", "positive", True),
+        (scores(0.1), IN, "accept", "negative", False),
+        (scores(0.9), OUT, "tta accept", "positive", True),
+        (scores(0.58, [0.58, 0.64, 0.64, 0.64]), IN, "tta accept", "positive", True),
+        (scores(0.9, SHAKY, (0.8, 0.8, 0.2)), OUT, "tta moe accept", "positive", True),
+        (scores(0.9, SHAKY, (0.2, 0.2, 0.2)), OUT, "tta moe accept", "negative", False),
+        (scores(0.55, None, (0.9, 0.4, 0.4)), IN, "tta moe abstain", "abstain", True),
+        (scores(0.55, None, (0.6, 0.1, 0.1)), IN, "tta moe abstain", "abstain", False),
+        (scores(0.99, None, (0.99, 0.99, 0.99)), FAR, "tta moe abstain", "abstain", True),
+    ],
+)
+def test_the_rule_router_follows_the_paper(made, familiarity, path, outcome, label):
+    decision = route(made, familiarity, TUNING, PAPER)
+    verdict = to_verdict(decision, "pulmonary edema")
+    assert " ".join(step.action for step in decision.steps) == path
+    assert (verdict.outcome, verdict.label) == (outcome, label)
+
+
+def test_the_final_probability_is_that_of_the_evidence_that_decided():
+    decision = route(scores(0.9, [0.9, 0.92, 0.94, 0.92]), OUT, TUNING, PAPER)
+    assert (decision.support.probability, decision.support.source) == (pytest.approx(0.92), "tta")
+
+
+def test_a_vote_is_not_accepted_against_the_pooled_probability():
+    made = scores(0.45, None, (0.45, 0.45, 0.999))
+    guarded = PAPER.model_copy(update={"committee": Band(negative_below=0.4, positive_above=0.9)})
+    assert route(made, IN, TUNING, PAPER).cleared
+    assert not route(made, IN, TUNING, guarded).accepted
+
+
+def test_an_abstain_says_whose_suggestion_it_carries():
+    verdict = to_verdict(
+        route(scores(0.55, None, (0.6, 0.1, 0.1)), IN, TUNING, PAPER), "pulmonary edema"
+    )
+    assert "2 of 4 networks" in verdict.reason
+    assert verdict.reason.endswith("The committee suggests no pulmonary edema.")
+
+
+chance = st.floats(0.001, 0.999)
+
+
+@given(
+    chance,
+    st.lists(chance, min_size=2, max_size=4),
+    st.tuples(chance, chance, chance),
+    st.sampled_from(Familiarity),
+    st.lists(st.sampled_from(Action)),
+)
+def test_no_router_passes_the_guardrail(base, augmented, others, familiarity, wishes):
+    wanted = iter(wishes)
+    decision = route(
+        scores(base, augmented, others),
+        familiarity,
+        TUNING,
+        PAPER,
+        lambda *_: next(wanted, Action.ACCEPT),
+    )
+    evidence, label = decision.evidence, decision.support.label
+    assert len(decision.steps) <= 3
+    if not decision.accepted:
+        return
+    assert familiarity is not FAR
+    if evidence.committee:
+        assert sum(vote == label for vote in evidence.committee.votes.values()) >= 3
+    else:
+        probability = evidence.tta.mean if evidence.tta else evidence.probability
+        assert evidence.tta.spread <= 0.05 if evidence.tta else familiarity is IN
+        assert probability >= 0.6 if label else probability <= 0.4

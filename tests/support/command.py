@@ -1,0 +1,91 @@
+"""Running `atcxr`, in this process for speed or in its own for real."""
+
+import io
+import json
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from unittest import mock
+
+import pytest
+
+from node.cli.main import main
+
+ATCXR = [sys.executable, "-m", "node.cli"]
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+def atcxr(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    argv = mock.patch.object(sys, "argv", ["atcxr", *map(str, arguments)])
+    with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stopped:
+        main()
+    return Ran(stopped.value.code, out.getvalue(), err.getvalue())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+class Logged:
+    """A process whose log can be waited on."""
+
+    def __init__(self, process):
+        self.process, self.log = process, ""
+        self._grew, self._ended = threading.Condition(), False
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self):
+        for line in self.process.stdout:
+            with self._grew:
+                self.log += line
+                self._grew.notify_all()
+        with self._grew:
+            self._ended = True
+            self._grew.notify_all()
+
+    def wait_for(self, text, count=1, seconds=180):
+        with self._grew:
+            self._grew.wait_for(lambda: self.log.count(text) >= count or self._ended, seconds)
+            assert self.log.count(text) >= count, f"no {text!r} in:\n{self.log}"
+
+    def wait_for_end(self, seconds=60):
+        """True once the process and all its children have closed the log."""
+        with self._grew:
+            return self._grew.wait_for(lambda: self._ended, seconds)
+
+
+@contextmanager
+def started(command, ready, **options):
+    process = subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        **options,
+    )
+    try:
+        logged = Logged(process)
+        logged.wait_for(ready)
+        yield logged
+    finally:
+        process.terminate()
+        try:
+            process.wait(60)
+        finally:
+            process.kill()

@@ -1,0 +1,26 @@
+"""Programs and packages that some tests need. CI sets ATCXR_TEST_ALL, and then none may be missing."""
+
+import os
+import shutil
+from importlib.util import find_spec
+
+import pytest
+
+
+def _missing(what):
+    if os.environ.get("ATCXR_TEST_ALL"):
+        pytest.fail(f"{what} is missing, and ATCXR_TEST_ALL forbids skipping")
+    pytest.skip(f"needs {what}", allow_module_level=True)
+
+
+def program(name, package):
+    found = shutil.which(name, path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
+    return found or _missing(f"{name} (Debian's {package})")
+
+
+def module(name, how):
+    return find_spec(name) or _missing(f"{name} ({how})")
+
+
+def file(path, package):
+    return path if os.access(path, os.R_OK) else _missing(f"{path} (Debian's {package})")
