@@ -20,14 +20,18 @@ def gets_image(outcome: Outcome, options: ResultOptions) -> bool:
 
 
 def build_objects(
-    case: Case, source: Dataset, picture: Rgb | None, options: ResultOptions
+    case: Case,
+    source: Dataset,
+    picture: Rgb | None,
+    options: ResultOptions,
+    predecessor: Dataset | None = None,
 ) -> dict[Kind, Dataset]:
     outcome = case.verdict.outcome
     if outcome is Outcome.SKIPPED:
         return {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about the source's values, which they quote
-        subject = Subject(case, source, stand_in(source, case.id), options)
+        subject = Subject(case, source, stand_in(source, case.id), options, predecessor)
         objects = {Kind.REPORT: build_report(subject)}
         if picture is not None and gets_image(outcome, options):
             objects[Kind.IMAGE] = build_image(subject, picture)

@@ -31,6 +31,7 @@ def build_report(subject: Subject) -> Dataset:
         content=root,
         is_complete=True,
         is_verified=False,
+        previous_versions=[subject.predecessor] if subject.predecessor else None,
         transfer_syntax_uid=uid.ExplicitVRLittleEndian,
         **series_arguments(subject, Kind.REPORT),
     )

@@ -9,16 +9,12 @@ from pydicom import Dataset
 
 from dicom_out import codes
 from dicom_out.options import Kind, ResultOptions
+from dicom_out.priority import tag_priority
 from dicom_out.study import copy_patient_and_study, derived_uid, new_uid
 from pipeline import product
 from pipeline.explain.captions import headline
-from pipeline.ingest.eligibility import header_text
+from pipeline.ingest.header import header_zone
 from pipeline.result import Case
-from pipeline.verdict import Outcome
-
-# Requested Procedure Priority and Reporting Priority. Other outcomes leave both out, so that no
-# result can lower a study.
-PRIORITIES = {Outcome.POSITIVE: ("STAT", "HIGH"), Outcome.ABSTAIN: ("HIGH", "MEDIUM")}
 
 
 @dataclass(frozen=True)
@@ -29,6 +25,8 @@ class Subject:
     source: Dataset
     stand_in: Dataset
     options: ResultOptions
+    predecessor: Dataset | None = None
+    """The report that this case's report replaces."""
 
     @property
     def prefix(self) -> str:
@@ -60,23 +58,15 @@ def observer() -> highdicom.sr.ObserverContext:
 
 def finish(result: Dataset, subject: Subject) -> Dataset:
     copy_patient_and_study(subject.source, result)
-    now = _now_for(subject.source)
+    now = datetime.now(
+        header_zone(subject.source)
+    )  # its offset is copied, and governs our times too
     for stem in ("Series", "Content", "InstanceCreation"):
         setattr(result, f"{stem}Date", now.strftime("%Y%m%d"))
         setattr(result, f"{stem}Time", now.strftime("%H%M%S"))
-    if priorities := PRIORITIES.get(subject.case.verdict.outcome):
-        result.RequestedProcedurePriority, result.ReportingPriority = priorities
+    tag_priority(result, subject.case.verdict.outcome)
     scheme = Dataset()
     scheme.CodingSchemeDesignator = codes.PRIVATE_SCHEME
     scheme.CodingSchemeName = product.NAME
     result.CodingSchemeIdentificationSequence = [scheme]
     return result
-
-
-def _now_for(source: Dataset) -> datetime:
-    """The source's UTC offset is copied, and it governs our times too (PS3.3 C.12.1.1.8)."""
-    try:
-        zone = datetime.strptime(header_text(source, "TimezoneOffsetFromUTC"), "%z").tzinfo
-    except ValueError:
-        zone = None
-    return datetime.now(zone)

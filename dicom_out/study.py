@@ -14,7 +14,8 @@ from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
-from pipeline.ingest.eligibility import RADIOGRAPH_CLASSES, header_text
+from pipeline.ingest.eligibility import RADIOGRAPH_CLASSES
+from pipeline.ingest.header import header_text
 
 # Type 2: written empty when the source lacks them.
 ALWAYS_COPIED = (

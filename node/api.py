@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
 from pipeline.ingest.sources import ImageLike
+from pipeline.result import Findings
 from pipeline.settings import from_arguments
 from pipeline.trace import trace
 from pipeline.triage import Pipeline
@@ -68,9 +70,16 @@ def triage(
         out_of_distribution=case.out_of_distribution,
         lwi=findings.explanation.lwi,
         reason=verdict.reason,
-        heat_map=findings.explanation.heat_map,
+        heat_map=_at_full_size(findings),
         trace=trace(case),
     )
+
+
+def _at_full_size(findings: Findings) -> NDArray[np.float32] | None:
+    heat = findings.explanation.heat_map
+    if heat is None or not findings.radiograph:
+        return None
+    return np.asarray(cv2.resize(heat, findings.radiograph.pixels.shape[::-1]), np.float32)
 
 
 @lru_cache(maxsize=2)

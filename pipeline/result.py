@@ -7,6 +7,7 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.explain.lwi import Whiteness
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.manifest import Finding
 from pipeline.models.tuning import Mode, Thresholds
@@ -44,10 +45,14 @@ class Signals:
 @dataclass(frozen=True, eq=False)
 class Explanation:
     heat_map: NDArray[np.float32] | None = None
-    """Grad-CAM in [0, 1], with the radiograph's shape."""
-    lwi: float | None = None
+    """Grad-CAM in [0, 1], with the shape of the radiograph's canvas."""
+    whiteness: Whiteness = field(default_factory=Whiteness)
     missing: tuple[str, ...] = ()
     """What should be here and is not, and why."""
+
+    @property
+    def lwi(self) -> float | None:
+        return self.whiteness.lwi
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ def trace(case: Case) -> dict[str, Any]:
         "steps": _steps(decision) if decision else [],
         "explanation": {
             "heat_map": None if findings.explanation.heat_map is None else "grad-cam",
+            **findings.explanation.whiteness.methods,
             "missing": list(findings.explanation.missing),
         },
         "notice": product.RESEARCH_USE,

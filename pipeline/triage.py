@@ -10,6 +10,7 @@ import numpy as np
 
 from pipeline.errors import ImageError, SettingsError, describe
 from pipeline.explain.cam import grad_cam
+from pipeline.explain.lwi import Whiteness, WhitenessMeter
 from pipeline.ingest.eligibility import check_header
 from pipeline.ingest.radiograph import Grey, Radiograph
 from pipeline.ingest.sources import ImageLike, open_source
@@ -50,6 +51,7 @@ class Pipeline:
         )
         self._radiomics = _radiomics_engine(settings.radiomics_engine)
         self._gate = ViewGate(bundle.folder, manifest.gate, settings.threads)
+        self.whiteness = WhitenessMeter(bundle, settings.explain, settings.threads)
         self._classifiers = [
             Classifier(bundle.folder, m, settings.threads) for m in manifest.members
         ]
@@ -59,19 +61,20 @@ class Pipeline:
         case_id = case_id or uuid.uuid4().hex
         started, clock = datetime.now(UTC), time.perf_counter()
         findings = self.examine(image)
-        if findings.signals and (explain or findings.verdict.outcome.raises_priority):
-            findings = replace(findings, explanation=self._explain(findings))
+        in_full = explain or findings.verdict.outcome is Outcome.POSITIVE
+        if findings.signals and (in_full or findings.verdict.outcome is Outcome.ABSTAIN):
+            findings = replace(findings, explanation=self._explain(findings, in_full=in_full))
         return Case(case_id, self.setup, findings, started, time.perf_counter() - clock)
 
     def exercise(self) -> None:
         """Run every network once, and compile the radiomics kernel."""
         ramp = Radiograph(np.tile(np.arange(256, dtype=np.uint8), (256, 1)))
         self._gate(ramp)
+        self.whiteness.exercise(ramp.pixels)
         self.measure(ramp).reading.scores()
 
-    def give_up(self, case_id: str, reason: str) -> Case:
-        """The case of an image that must not be opened again."""
-        verdict = Verdict(Outcome.NOT_ASSESSED, Cause.FAILED, reason)
+    def unseen(self, case_id: str, verdict: Verdict) -> Case:
+        """The case of an image that is settled without being opened."""
         return Case(case_id, self.setup, Findings(verdict), datetime.now(UTC), 0)
 
     def examine(self, image: ImageLike) -> Findings:
@@ -105,22 +108,16 @@ class Pipeline:
         verdict = to_verdict(decision, self.setup.finding.name)
         return Findings(verdict, radiograph, view.score, signals, decision)
 
-    def _explain(self, findings: Findings) -> Explanation:
+    def _explain(self, findings: Findings, *, in_full: bool) -> Explanation:
         assert findings.signals
         assert findings.radiograph
-        reading = findings.signals.reading
+        film, reading = findings.radiograph.canvas, findings.signals.reading
+        whiteness = self.whiteness(film) if in_full else Whiteness()
         activation = reading.prediction(reading.base).activation
         if activation is None or activation.ndim != 2:
-            return Explanation(missing=("No heat map: the base classifier has no activation map.",))
-        return Explanation(grad_cam(activation, findings.radiograph.pixels.shape))
-
-
-def check_settings(settings: TriageSettings) -> None:
-    """Raise what building a pipeline would, without loading the networks."""
-    bundle = open_bundle(settings.bundle)
-    if settings.site:
-        open_site(settings.site, bundle)
-    _radiomics_engine(settings.radiomics_engine)
+            no_map = "No heat map: the base classifier has no activation map."
+            return Explanation(None, whiteness, (no_map, *whiteness.missing))
+        return Explanation(grad_cam(activation, film.shape), whiteness, tuple(whiteness.missing))
 
 
 def _radiomics_engine(name: str) -> Callable[[Grey], dict[str, float]]:

@@ -9,6 +9,17 @@ from pipeline.models.tuning import Mode
 from pipeline.settings import LocalPath, Strict
 
 
+class ExplainSettings(Strict):
+    lungs_model: LocalPath | None = None
+    """An ONNX lung segmenter to use instead of the bundle's."""
+    devices_model: LocalPath | None = None
+    """An ONNX device segmenter to use instead of the bundle's."""
+    ribs_model: LocalPath | None = None
+    """An ONNX rib segmenter to use instead of the ridge filter."""
+    lama_model: LocalPath | None = None
+    """LaMa as ONNX, to fill in devices instead of OpenCV's inpainting."""
+
+
 class TriageSettings(Strict):
     bundle: LocalPath | None = None
     """A bundle's folder. The shipped bundle is the default."""
@@ -22,4 +33,5 @@ class TriageSettings(Strict):
     """Both give the same features. PyRadiomics is slower, and is installed separately."""
     threads: int = Field(default=1, ge=1, le=64)
     """Threads for each network pass."""
+    explain: ExplainSettings = ExplainSettings()
     eligibility: EligibilityRules = EligibilityRules()

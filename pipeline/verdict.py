@@ -36,6 +36,9 @@ class Cause(StrEnum):
     OTHER_BODY_PART = "other_body_part"
     OTHER_VIEW = "other_view"
     CHILD = "child"
+    OLD_FILM = "old_film"
+    OTHER_SENDER = "other_sender"
+    REPEAT = "repeat"
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,14 @@ def train(
             exists=True, file_okay=False, help="Train a new view gate on this folder's subfolders."
         ),
     ] = None,
+    lungs: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            file_okay=False,
+            help="Train new segmenters on this folder's images/ and masks/.",
+        ),
+    ] = None,
     credit: Annotated[
         str, typer.Option(help="For the model card: the data's source and terms.")
     ] = "",
@@ -60,10 +68,11 @@ def train(
     stated = stated_split(examples)
 
     from pipeline.training.cross_validation import cross_validate
+    from pipeline.training.descent import Bench
     from pipeline.training.job import TrainingJob, choose_device
 
     work = work or Path(f"{out.resolve()}.work")
-    job = TrainingJob(plan, work, views, credit, choose_device(device), track)
+    job = TrainingJob(plan, Bench(work, choose_device(device), track), views, lungs, credit)
     if folds:
         pool = (
             stated.train + stated.calibration if stated else examples

@@ -13,7 +13,7 @@ from node.durable import move_into_place
 from node.intake.spool import Spool
 from node.ledger.cases import Arrival, Cases
 from pipeline.errors import ImageError
-from pipeline.ingest.eligibility import header_text
+from pipeline.ingest.header import header_text
 from pipeline.ingest.sources import open_source
 
 log = logging.getLogger(__name__)

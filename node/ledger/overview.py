@@ -22,7 +22,8 @@ class Finished:
 def finished_cases(engine: sa.Engine) -> list[Finished]:
     query = (
         sa.select(
-            *cases.c["id", "attempt", "instance_uid"], *results.c["outcome", "reason", "probability"]
+            *cases.c["id", "attempt", "instance_uid"],
+            *results.c["outcome", "reason", "probability"],
         )
         .select_from(cases.join(results))
         .order_by(cases.c.received_at)

@@ -24,6 +24,11 @@ _COLUMNS = {
 _YES = {"1", "true", "yes", "y", "positive", "pos", "present"}
 _NO = {"0", "false", "no", "n", "negative", "neg", "absent"}
 _NO_FINDING = {"nofinding", "nofindings", "normal"}
+_HEDGES = {
+    *("maybe", "possible", "possibly", "probable", "probably", "likely", "unlikely", "suspected"),
+    *("uncertain", "unsure", "unclear", "unknown", "equivocal", "indeterminate", "questionable"),
+    *("na", "nan", "null", "tbd", "pending", "missing", "unlabelled", "unlabeled"),
+}
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|dcm|dicom)$")
 
 
@@ -101,7 +106,9 @@ def _example(row: Row, path: Path, finding: str, named: bool) -> Example:
     findings = None
     if answer in _YES | _NO:
         positive = answer in _YES
-    elif named and all(name[0].isalpha() for name in _names(label) or {"?"}):
+    elif named and all(
+        name[0].isalpha() and name not in _HEDGES for name in _names(label) or {"?"}
+    ):
         findings = _names(label) - _NO_FINDING
         positive = fold(finding) in findings
         _refuse_near_misses(row, findings, finding)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.evaluation.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, ImageFolder, patient_key
 from pipeline.evaluation.tables import read_table
-from pipeline.ingest.eligibility import header_text
+from pipeline.ingest.header import header_text
 from pipeline.ingest.sources import open_source
 from pipeline.progress import Track
 from pipeline.signals.classifier import Scores

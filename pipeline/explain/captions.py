@@ -33,11 +33,22 @@ def probability_line(case: Case) -> str | None:
     return f"Probability {shown} (average film at calibration: {case.setup.prevalence:.0%})."
 
 
+def lwi_line(case: Case) -> str | None:
+    if (lwi := case.findings.explanation.lwi) is None:
+        return None
+    return f"Lung whiteness index {lwi:.2f}: experimental, and not comparable between films."
+
+
+def notes(case: Case) -> list[str]:
+    """The small print."""
+    return [*filter(None, [lwi_line(case)]), *case.findings.explanation.missing, limits(case)]
+
+
 def limits(case: Case) -> str:
     scope = f"Covers {case.setup.finding.name} only. A radiologist must still read this film."
     return scope if case.setup.site_calibrated else f"{scope} {UNCALIBRATED}"
 
 
 def paragraph(case: Case) -> str:
-    parts = (case.verdict.reason, probability_line(case), *case.findings.explanation.missing)
-    return " ".join([*filter(None, parts), limits(case), product.RESEARCH_USE])
+    parts = (case.verdict.reason, probability_line(case), *notes(case), product.RESEARCH_USE)
+    return " ".join(filter(None, parts))

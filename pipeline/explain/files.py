@@ -13,6 +13,12 @@ def png(image: Rgb) -> bytes:
 
 
 def explanation_files(explanation: Explanation) -> dict[str, bytes]:
-    if explanation.heat_map is None:
-        return {}
-    return {"heat_map.png": png(np.rint(explanation.heat_map * 255).astype(np.uint8))}
+    heat, whiteness = explanation.heat_map, explanation.whiteness
+    pictures = {
+        "heat_map": None if heat is None else np.rint(heat * 255).astype(np.uint8),
+        **{name: mask.astype(np.uint8) * 255 for name, mask in whiteness.masks.items()},
+        "suppressed": whiteness.suppressed,
+    }
+    return {
+        f"{name}.png": png(picture) for name, picture in pictures.items() if picture is not None
+    }

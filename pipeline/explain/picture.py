@@ -57,7 +57,7 @@ def result_picture(case: Case, *, heat_map: bool = True) -> Rgb:
     if heat is not None:
         strips.append(_legend())
     strips += [
-        _text(" ".join([*findings.explanation.missing, captions.limits(case)]), 22, _DIM, top=12),
+        _text(" ".join(captions.notes(case)), 22, _DIM, top=12),
         _text(f"{product.RESEARCH_USE}   {product.NAME} {product.VERSION}", 22, _INK, bottom=14),
     ]
     return np.concatenate([np.asarray(strip) for strip in strips])
@@ -97,7 +97,7 @@ def _film(radiograph: Radiograph, heat: NDArray[np.float32] | None) -> Image.Ima
     rows, columns = radiograph.pixels.shape
     scale = min(_WIDTH / columns, 1.25 * _WIDTH / rows)
     width, height = max(1, round(columns * scale)), max(1, round(rows * scale))
-    film = Image.fromarray(resize(radiograph.pixels, width, height)).convert("RGB")
+    film = Image.fromarray(resize(radiograph.canvas, width, height)).convert("RGB")
     if heat is not None:
         film = _overlay(film, np.asarray(cv2.resize(heat, (width, height)), np.float32))
     strip = Image.new("RGB", (_WIDTH, height))

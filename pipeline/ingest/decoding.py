@@ -1,12 +1,18 @@
 """DICOM pixel data to stored values."""
 
+import subprocess
+import sys
 import tempfile
+from pathlib import Path
 from typing import Any
 
-import numpy as np
+import openjpeg
 from numpy.typing import NDArray
 from pydicom import Dataset, dcmwrite, uid
+from pydicom.encaps import generate_frames
 from pydicom.pixels import pixel_array
+from pydicom.pixels.utils import _get_jpg_parameters
+from pydicom.tag import Tag
 
 from pipeline.errors import ImageError
 from pipeline.ingest.radiograph import check_pixel_count
@@ -31,7 +37,8 @@ DECODABLE_SYNTAXES = (
     uid.JPEGBaseline8Bit,
 )
 
-# GDCM is pydicom's first choice, but it writes to stderr and can abort on a damaged stream.
+_GDCM_SECONDS = 30
+_GDCM_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
 _PLUGINS = {
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
@@ -53,31 +60,57 @@ def stored_values(dataset: Dataset) -> NDArray[Any]:
     if syntax not in DECODABLE_SYNTAXES:
         raise ImageError("the pixel data is in a transfer syntax that is not supported")
     try:
-        if syntax == uid.JPEGExtended12Bit and dataset.BitsAllocated == 16:
-            return _decode_12_bit_jpeg(dataset)
+        check_pixel_count(*_coded_shape(dataset))
+        if syntax in _GDCM_SYNTAXES:
+            return pixel_array(_decoded_by_gdcm(dataset), index=0)
         return pixel_array(dataset, index=0, decoding_plugin=_PLUGINS.get(syntax, ""))
+    except ImageError:
+        raise
     except Exception as error:  # each decoder has its own exceptions
         raise ImageError(
             f"the pixel data ({syntax.name}) is cut off, damaged or at odds with the header"
         ) from error
 
 
-def _decode_12_bit_jpeg(dataset: Dataset) -> NDArray[Any]:
-    """pydicom's permissively licensed plug-ins refuse this, and GDCM's file reader does not."""
-    import gdcm
+def _coded_shape(dataset: Dataset) -> tuple[int, int]:
+    """A decoder allocates what its stream declares, whatever the header says."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if not syntax.is_encapsulated or syntax == uid.RLELossless:
+        return dataset.Rows, dataset.Columns
+    frame = next(generate_frames(dataset.PixelData, number_of_frames=1))
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        stated = openjpeg.get_parameters(frame)
+        return int(stated["rows"]), int(stated["columns"])
+    coded = _get_jpg_parameters(frame)
+    return coded.get("height") or dataset.Rows, coded.get("width") or dataset.Columns
 
-    pixels_only = dataset.group_dataset(0x0028)
-    pixels_only["PixelData"] = dataset["PixelData"]
+
+def _decoded_by_gdcm(dataset: Dataset) -> Dataset:
+    """GDCM is the one permissively licensed decoder of lossless and 12-bit JPEG.
+
+    A damaged stream can make it abort the process, so it gets a process of its own.
+    """
+    pixels_only = Dataset()
+    for element in dataset.group_dataset(0x0028):
+        if element.tag <= Tag("PixelRepresentation"):
+            pixels_only.add(element)
+    pixels_only.add_new("PixelData", "OB", dataset.PixelData)
     pixels_only.SOPClassUID = uid.SecondaryCaptureImageStorage
     pixels_only.SOPInstanceUID = uid.generate_uid()
     pixels_only.ensure_file_meta()
-    pixels_only.file_meta.TransferSyntaxUID = uid.JPEGExtended12Bit
+    pixels_only.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
     with tempfile.NamedTemporaryFile(suffix=".dcm") as file:
         dcmwrite(file.name, pixels_only, enforce_file_format=True)
-        reader = gdcm.ImageReader()
-        reader.SetFileName(file.name)
-        if not reader.Read():
-            raise ValueError("GDCM cannot read the image")
-        buffer = reader.GetImage().GetBuffer().encode("utf-8", "surrogateescape")
-    kind = "<i2" if dataset.get("PixelRepresentation") else "<u2"
-    return np.frombuffer(buffer, kind).reshape(dataset.Rows, dataset.Columns)
+        command = [
+            sys.executable,
+            "-P",
+            str(Path(__file__).with_name("gdcm_process.py")),
+            file.name,
+        ]
+        decoded = subprocess.run(command, capture_output=True, check=True, timeout=_GDCM_SECONDS)
+    # It pads a stream that ends early with grey, and only warns.
+    if b"Corrupt JPEG data: premature end" in decoded.stderr or b"Premature end" in decoded.stderr:
+        raise EOFError
+    pixels_only.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    pixels_only.add_new("PixelData", "OW", decoded.stdout)
+    return pixels_only

@@ -8,13 +8,13 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, datetime, timedelta
 
 from pydicom import Dataset, uid
-from pydicom.multival import MultiValue
 
 from pipeline import product
 from pipeline.ingest.eligibility_rules import EligibilityRules
+from pipeline.ingest.header import header_date, header_text, taken_at
 from pipeline.verdict import Cause, Outcome, Verdict
 
 RADIOGRAPH_CLASSES = (
@@ -55,6 +55,11 @@ def check_header(header: Dataset | None, rules: EligibilityRules) -> Eligibility
             Cause.CHILD,
             f"the patient is a child (under {rules.minimum_age})",
         ),
+        (
+            _is_old(header, rules.max_film_age_days),
+            Cause.OLD_FILM,
+            f"the film is more than {rules.max_film_age_days} days old",
+        ),
     )
     for applies, cause, words in skips:
         if applies:
@@ -62,16 +67,23 @@ def check_header(header: Dataset | None, rules: EligibilityRules) -> Eligibility
     return Eligibility(says_frontal_chest=bool(chest and frontal))
 
 
-def header_text(header: Dataset, keyword: str) -> str:
-    """An element as text, or nothing if it is absent or cannot be parsed."""
-    try:
-        value = header.get(keyword)
-        if keyword.endswith("Sequence"):
-            return " ".join(str(item.get("CodeMeaning", "")) for item in value or ())
-        parts = value if isinstance(value, MultiValue) else [value]
-        return " ".join(str(part).strip() for part in parts if part is not None)
-    except Exception:  # pydicom parses an element on first use, and fails in many ways
-        return ""
+def check_sender(sender: str, rules: EligibilityRules) -> Verdict | None:
+    """`sender` is a calling AE title. A file has none, and passes."""
+    only, never = (
+        {title.strip().upper() for title in titles}
+        for titles in (rules.senders, rules.skipped_senders)
+    )
+    if sender and (sender.upper() in never or (only and sender.upper() not in only)):
+        return Verdict(
+            Outcome.SKIPPED, Cause.OTHER_SENDER, "The config leaves out this sender's images."
+        )
+    return None
+
+
+def _is_old(header: Dataset, days: int | None) -> bool:
+    return bool(
+        days and (taken := taken_at(header)) and datetime.now(UTC) - taken > timedelta(days)
+    )
 
 
 def _plain(text: str) -> str:
@@ -158,14 +170,7 @@ def _age_in_years(header: Dataset) -> float | None:
     # Anonymisers write zero years; an infant's age comes in days, weeks or months.
     if stated and (int(stated[1]) or stated[2] in ("D", "W", "M")):
         return int(stated[1]) * _YEARS_PER_UNIT[stated[2]]
-    born, studied = _date(header, "PatientBirthDate"), _date(header, "StudyDate")
+    born, studied = header_date(header, "PatientBirthDate"), header_date(header, "StudyDate")
     if born and studied and born < studied:
         return studied.year - born.year - ((studied.month, studied.day) < (born.month, born.day))
     return None
-
-
-def _date(header: Dataset, keyword: str) -> date | None:
-    try:
-        return datetime.strptime(re.sub(r"[.-]", "", header_text(header, keyword)), "%Y%m%d").date()
-    except ValueError:
-        return None

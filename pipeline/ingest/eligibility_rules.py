@@ -14,6 +14,12 @@ class EligibilityRules(Strict):
 
     minimum_age: int = Field(default=18, ge=0, le=120)
     """Younger patients are skipped."""
+    max_film_age_days: int | None = Field(default=None, ge=1, le=100_000)
+    """Films taken longer ago, such as prefetched priors, are skipped."""
+    senders: tuple[str, ...] = ()
+    """If any are listed, images from other calling AE titles are acknowledged and skipped."""
+    skipped_senders: tuple[str, ...] = ()
+    """Images from these calling AE titles are acknowledged and skipped."""
     modalities: tuple[str, ...] = _list("CR, DX, DR, RG, OT, SC")
     """Any other Modality is skipped. An empty one is not."""
     chest_words: tuple[str, ...] = _list(

@@ -48,6 +48,13 @@ class Radiograph:
         return resize(self._working, size, size)
 
     @cached_property
+    def canvas(self) -> Grey:
+        """What explanations are drawn on: the film at its own aspect ratio, within 1024 px."""
+        rows, columns = self.pixels.shape
+        scale = min(WORKING_SIZE / max(rows, columns), 1)
+        return resize(self.pixels, max(round(columns * scale), 1), max(round(rows * scale), 1))
+
+    @cached_property
     def digest(self) -> str:
         """A hash of what the models see."""
         return hashlib.sha256(self._working.tobytes()).hexdigest()

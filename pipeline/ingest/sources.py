@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, FileMetaDataset, dcmread, uid
+from pydicom import Dataset
 
 from pipeline.errors import DataError, ImageError
+from pipeline.ingest.dicom_file import read_dicom, with_transfer_syntax
 from pipeline.ingest.pictures import from_array, read_picture
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.ingest.rendering import render
@@ -27,12 +28,16 @@ _BARE_DICOM_SIGNATURES = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 @dataclass(frozen=True, eq=False)
 class Source:
     content: Path | Dataset | NDArray[Any]
+    fault: str | None = None
+    """Why only the start of the header could be read."""
 
     @property
     def header(self) -> Dataset | None:
         return self.content if isinstance(self.content, Dataset) else None
 
     def render(self) -> Radiograph:
+        if self.fault:
+            raise ImageError(self.fault)
         if isinstance(self.content, Dataset):
             return Radiograph(render(self.content))
         if isinstance(self.content, Path):
@@ -43,11 +48,15 @@ class Source:
 def open_source(image: ImageLike, *, header_only: bool = False) -> Source:
     """A file's kind is read from its content, because exports often have no extension."""
     if isinstance(image, Dataset):
-        return Source(_with_transfer_syntax(image))
+        return Source(with_transfer_syntax(image))
     if isinstance(image, np.ndarray):
         return Source(image)
     path = Path(image)
-    return Source(_read_dicom(path, header_only) if _suffix(path) == ".dcm" else path)
+    return (
+        Source(*read_dicom(path, header_only=header_only))
+        if _suffix(path) == ".dcm"
+        else Source(path)
+    )
 
 
 def read_radiograph(path: Path) -> Radiograph:
@@ -86,34 +95,6 @@ def _first_bytes(path: Path) -> bytes:
             return file.read(132)
     except OSError as error:
         raise ImageError(f"the file cannot be opened: {error.strerror}") from error
-
-
-def _read_dicom(path: Path, header_only: bool) -> Dataset:
-    try:
-        dataset = dcmread(path, force=True, defer_size="64 KB" if header_only else None)
-    except Exception as error:  # a damaged file fails in many ways
-        raise ImageError(
-            f"the DICOM file is cut off or damaged ({type(error).__name__})"
-        ) from error
-    if not len(dataset):
-        raise ImageError("the DICOM file is cut off before its first element")
-    return _with_transfer_syntax(dataset)
-
-
-def _with_transfer_syntax(dataset: Dataset) -> Dataset:
-    """A dataset with no file meta is uncompressed, in the encoding that it was read in."""
-    if getattr(dataset, "file_meta", {}).get("TransferSyntaxUID"):
-        return dataset
-    implicit, little_endian = dataset.original_encoding
-    completed = Dataset(dataset)
-    completed.file_meta = FileMetaDataset()
-    if little_endian is False:
-        completed.file_meta.TransferSyntaxUID = uid.ExplicitVRBigEndian
-    elif implicit:
-        completed.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
-    else:
-        completed.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    return completed
 
 
 def find_files(paths: Iterable[Path]) -> Iterator[Path]:

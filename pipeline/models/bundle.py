@@ -68,7 +68,8 @@ def seal_bundle(folder: Path, manifest: Manifest, reference: Reference) -> Bundl
 
 
 def _served_files(manifest: Manifest) -> list[str]:
-    return [*(member.file for member in manifest.members), manifest.gate.file, REFERENCE]
+    others = (manifest.gate.file, manifest.lungs, manifest.devices, REFERENCE)
+    return [*(member.file for member in manifest.members), *filter(None, others)]
 
 
 def _sha256(path: Path) -> str:

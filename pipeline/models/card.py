@@ -24,6 +24,11 @@ def model_card(manifest: Manifest, version: str) -> str:
         )
         for mode, t in tuning.modes.items()
     )
+    segmenters = (
+        "Lung and device segmenters serve the lung whiteness index, and change no verdict.\n"
+        if manifest.lungs and manifest.devices
+        else ""
+    )
     return f"""# Model card: {version}
 
 {product.RESEARCH_USE} The bundle triages frontal chest radiographs of adults for
@@ -37,7 +42,7 @@ A radiologist must still read every film.
 {members}
 
 A view gate at {manifest.gate.size} px decides first whether the image is an upright frontal chest.
-
+{segmenters}
 ## Data
 
 Recipe `{provenance.recipe}`, seed {provenance.seed}. No patient is in two splits.

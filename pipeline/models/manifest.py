@@ -73,6 +73,9 @@ class Manifest(Strict):
     members: tuple[Member, ...] = Field(min_length=1)
     """The first is the base classifier. Its second output is its class activation map."""
     gate: Gate
+    lungs: FileName | None = None
+    devices: FileName | None = None
+    """Segmenters, as `lungs` is. Without both there is no lung whiteness index."""
     tuning: Tuning
     provenance: Provenance
     files: Mapping[FileName, str] = {}

@@ -24,7 +24,12 @@ def strong(image: Grey, size: int, rng: Generator) -> Plane:
     if rng.random() < 0.3:  # so that no network can learn a file's resolution
         side = int(rng.uniform(0.8, 1.2) * size)
         image = resize(resize(image, side, side), *image.shape[::-1])
-    plane = _gamma(_place(image, size, rng), rng)
+    return reprocessed(_place(image, size, rng), rng)
+
+
+def reprocessed(plane: Plane, rng: Generator) -> Plane:
+    """The changes that move nothing."""
+    plane = _gamma(plane, rng)
     for chance, change in (
         (0.4, _tone_curve),
         (0.35, _local_contrast),
@@ -36,14 +41,18 @@ def strong(image: Grey, size: int, rng: Generator) -> Plane:
     return plane
 
 
-def _place(image: Grey, size: int, rng: Generator) -> Plane:
-    side = image.shape[0]
+def placement(side: int, rng: Generator) -> NDArray[np.float64]:
+    """An affine matrix that zooms, flips, turns and shifts a square."""
     zoom = rng.uniform(0.88, 1.22) * np.exp(rng.uniform(-0.07, 0.07, 2))
     zoom[0] *= rng.choice((-1, 1))
     linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(-10, 10), 1)[:, :2] * zoom
     centre = np.full(2, side / 2)
     shift = centre - linear @ centre + rng.uniform(-0.06, 0.06, 2) * side
-    moved = cv2.warpAffine(image, np.column_stack([linear, shift]), (side, side))
+    return np.column_stack([linear, shift])
+
+
+def _place(image: Grey, size: int, rng: Generator) -> Plane:
+    moved = cv2.warpAffine(image, placement(len(image), rng), image.shape)
     return to_plane(np.asarray(moved, np.uint8), size)
 
 

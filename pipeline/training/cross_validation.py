@@ -17,7 +17,9 @@ def cross_validate(job: TrainingJob, examples: Sequence[Example], folds: int) ->
     for split in cross_validation(examples, folds, job.recipe.seed):
         with tempfile.TemporaryDirectory() as scratch:
             bundle = job.train(split, Path(scratch, "bundle"))
-            fold = observe(Pipeline(TriageSettings(bundle=bundle.folder)), split.test, job.track)
+            fold = observe(
+                Pipeline(TriageSettings(bundle=bundle.folder)), split.test, job.bench.track
+            )
         pooled.judged += fold.judged
         pooled.left_out += fold.left_out
     return pooled

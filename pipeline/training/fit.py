@@ -1,11 +1,9 @@
-"""The training loop of one member. A run that is stopped resumes to the same weights."""
+"""Training one member: its targets, batches, loss and learning rates."""
 
-import hashlib
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +14,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from pipeline.evaluation.labels import Example
 from pipeline.evaluation.tables import fold
-from pipeline.progress import Track
 from pipeline.training import augment
 from pipeline.training.cache import ImageCache
+from pipeline.training.descent import Bench, Course, descend
 from pipeline.training.network_recipe import MemberRecipe
 from pipeline.training.networks import Cnn, Dinov2, build_network
-
-CHECKPOINT_EVERY = 25
 
 
 @dataclass(frozen=True)
@@ -31,44 +27,23 @@ class TrainingSet:
     images: ImageCache
 
 
-def fit(
-    spec: MemberRecipe, data: TrainingSet, seed: int, work: Path, device: str, track: Track
-) -> Cnn | Dinov2:
-    """The trained network, on the CPU and in evaluation mode."""
+def fit(spec: MemberRecipe, data: TrainingSet, seed: int, bench: Bench) -> Cnn | Dinov2:
     seed = zlib.crc32(f"{seed}:{spec.name}".encode())
     targets = _targets(data.examples, spec.auxiliary)
-    identity = repr((spec.model_dump(), seed, data.images.file.name)).encode() + targets.tobytes()
-    checkpoint = work / f"{spec.name}-{hashlib.sha256(identity).hexdigest()[:16]}.pt"
-
     torch.manual_seed(seed)
     network = build_network(spec, targets.shape[1], spec.patch_dropout)
     _start_head_at_base_rates(network, targets, spec)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    groups = _parameter_groups(network, spec)
-    optimiser = torch.optim.AdamW(groups)
-    peaks = [group["lr"] for group in groups]
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, peaks, spec.steps + 1, pct_start=0.15)
-    parts: dict[str, Any] = {"network": network, "optimiser": optimiser, "schedule": schedule}
-    if checkpoint.exists():
-        for name, state in torch.load(checkpoint, device, weights_only=True).items():
-            parts[name].load_state_dict(state)
-
-    network.train()
-    for step in track(range(schedule.last_epoch, spec.steps), f"Training {spec.name}"):
-        torch.manual_seed(seed + step)
-        images, wanted = _batch(spec, data, targets, seed, step)
-        with torch.autocast("cuda", torch.bfloat16, enabled=device.startswith("cuda")):
-            logits = network(images.to(device))
-        optimiser.zero_grad()
-        _loss(logits.float(), wanted.to(device), spec.auxiliary_weight).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        optimiser.step()
-        schedule.step()
-        if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == spec.steps:
-            partial = checkpoint.with_suffix(".partial")
-            torch.save({name: part.state_dict() for name, part in parts.items()}, partial)
-            partial.replace(checkpoint)
-    return network.cpu().eval()
+    course = Course(
+        name=spec.name,
+        identity=repr((spec.model_dump(), seed, data.images.file.name)).encode()
+        + targets.tobytes(),
+        seed=seed,
+        steps=spec.steps,
+        batch=partial(_batch, spec, data, targets, seed),
+        loss=partial(_loss, auxiliary_weight=spec.auxiliary_weight),
+    )
+    descend(network, _parameter_groups(network, spec), course, bench)
+    return network
 
 
 def _targets(examples: Sequence[Example], auxiliary: Sequence[str]) -> NDArray[np.float32]:
@@ -116,7 +91,6 @@ def _parameter_groups(network: Cnn | Dinov2, spec: MemberRecipe) -> list[dict[st
 def _batch(
     spec: MemberRecipe, data: TrainingSet, targets: NDArray[np.float32], seed: int, step: int
 ) -> tuple[Tensor, Tensor]:
-    """A pure function of the seed and the step, which is what makes resuming exact."""
     chosen = []
     for label, count in ((1, spec.positives_per_batch), (0, spec.batch - spec.positives_per_batch)):
         pool = np.flatnonzero(targets[:, 0] == label)

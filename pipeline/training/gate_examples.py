@@ -31,7 +31,7 @@ class GateExample:
 
     def draw(self, size: int, rng: Generator) -> Plane:
         image = read_radiograph(self.path).square(_SIDE)
-        image = np.ascontiguousarray(self.change(image, rng))
+        image = resize(np.ascontiguousarray(self.change(image, rng)), _SIDE, _SIDE)
         if self.change is _as_it_is:
             return augment.to_plane(image, size)
         return augment.strong(image, size, rng)
@@ -48,6 +48,7 @@ def gate_examples(chests: Sequence[Path], views: Path) -> list[GateExample]:
         ("turned", partial(_turned, around=270)),
         ("fragment", _fragment),
         ("no anatomy", _pattern),
+        ("scrambled", _scrambled),
         ("inverted and turned", _any_way_up_inverted),
     ]
     examples = []
@@ -115,6 +116,20 @@ def _fragment(image: Grey, rng: Generator) -> Grey:
         return resize(image[-int(0.3 * _SIDE) :], _SIDE, _SIDE)
     top, left = rng.choice((0, _SIDE - height)), rng.choice((0, _SIDE - width))
     return resize(image[top : top + height, left : left + width], _SIDE, _SIDE)
+
+
+def _scrambled(image: Grey, rng: Generator) -> Grey:
+    """As a wrong row length or a damaged transfer leaves a film: wrapped, sheared or repeated."""
+    match rng.integers(3):
+        case 0:
+            shifts = rng.uniform(0.25, 0.75, 2) * ((1, 1), (1, 0), (0, 1))[rng.integers(3)] * _SIDE
+            return np.roll(image, tuple(shifts.astype(int)), (0, 1))
+        case 1:
+            return np.resize(image, (_SIDE, _SIDE + int(rng.choice((-2, -1, 1, 2)))))[
+                :, : _SIDE - 2
+            ]
+        case _:
+            return np.tile(image, ((1, 2), (2, 1), (2, 2))[rng.integers(3)])
 
 
 def _pattern(_image: Grey, rng: Generator) -> Grey:

@@ -31,6 +31,25 @@ class Backbone(Strict):
         return self
 
 
+class SegmenterRecipe(Backbone):
+    steps: int = Field(default=600, ge=1)
+    batch: int = Field(default=12, ge=2)
+    learning_rate: float = Field(default=1.5e-3, gt=0)
+    stride: Literal[2, 4] = 4
+    """The mask is this many times as coarse as the input, before it is interpolated."""
+
+    @model_validator(mode="after")
+    def _halves_evenly(self) -> Self:
+        if self.is_transformer or self.size % 32:
+            raise ValueError("a segmenter is a CNN whose size is a multiple of 32")
+        return self
+
+
+class LungRecipe(SegmenterRecipe):
+    files: str = "*"
+    """A pattern for the names of the masks to learn from."""
+
+
 class MemberRecipe(Backbone):
     name: str = Field(pattern=MEMBER_NAME)
     steps: int = Field(default=500, ge=1)

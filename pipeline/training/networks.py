@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.errors import SettingsError
-from pipeline.training.network_recipe import Backbone
+from pipeline.training.network_recipe import Backbone, SegmenterRecipe
 
 
 def standardise(images: Tensor) -> Tensor:
@@ -79,8 +79,9 @@ class Dinov2(nn.Module):
     positions: Tensor
 
     def __init__(self, spec: Backbone, outputs: int, patch_dropout: float = 0) -> None:
-        from transformers import Dinov2Config, Dinov2Model
+        from transformers import Dinov2Config, Dinov2Model, logging
 
+        logging.disable_progress_bar()
         super().__init__()
         if spec.pretrained:
             source = Dinov2Model.from_pretrained(spec.backbone)
@@ -129,6 +130,39 @@ class Dinov2(nn.Module):
         blocks = [list(layer.modules()) for layer in self.layers]
         blocks[0].append(self.patches)
         return blocks
+
+
+class Segmenter(nn.Module):
+    """A timm CNN under a feature pyramid. It gives a coarse map of logits for one mask."""
+
+    def __init__(self, spec: SegmenterRecipe, width: int = 24) -> None:
+        super().__init__()
+        stages = tuple(range(spec.stride // 4, spec.depth or 5))
+        self.body: Any = timm.create_model(
+            spec.backbone, spec.pretrained, in_chans=1, features_only=True, out_indices=stages
+        )
+        channels = self.body.feature_info.channels()[::-1]
+        self.lateral = nn.ModuleList(nn.Conv2d(count, width, 1) for count in channels)
+        self.refine = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(width, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU())
+            for _ in channels
+        )
+        self.head = nn.Conv2d(width, 1, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        planes = standardise(images).contiguous(memory_format=torch.channels_last)
+        above = None
+        for maps, lateral, refine in zip(
+            self.body(planes)[::-1], self.lateral, self.refine, strict=True
+        ):
+            merged = lateral(maps)
+            if above is not None:
+                merged = merged + nn.functional.interpolate(
+                    above, scale_factor=2.0, mode="bilinear"
+                )
+            above = refine(merged)
+        logits: Tensor = self.head(above)
+        return logits
 
 
 def build_network(spec: Backbone, outputs: int, patch_dropout: float = 0) -> Cnn | Dinov2:

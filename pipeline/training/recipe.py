@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 from pipeline.errors import SettingsError
 from pipeline.models.manifest import MEMBER_NAME, Finding
 from pipeline.settings import Strict, explain, read_toml
-from pipeline.training.network_recipe import Backbone, MemberRecipe
+from pipeline.training.network_recipe import Backbone, LungRecipe, MemberRecipe, SegmenterRecipe
 
 BUILT_IN = Path(__file__).with_name("recipes")
 
@@ -21,6 +21,8 @@ class Recipe(Strict):
     thresholds: Literal["calibrated", "paper"] = "calibrated"
     members: tuple[MemberRecipe, ...] = Field(min_length=1)
     gate: Backbone
+    lungs: LungRecipe
+    devices: SegmenterRecipe
 
     @model_validator(mode="after")
     def _can_be_served(self) -> Self:

@@ -43,9 +43,8 @@ def test_every_vendor_file_matches_its_reference(data):
             continue  # its window is useless, and we are to match the min-max picture
         expected = np.asarray(Image.open(reference).convert("L"))
         pixels = open_source(data / "dicom" / f"{reference.name.split('.')[0]}.dcm").render().pixels
-        errors[reference.name] = abs(
-            resize(pixels, *expected.shape[::-1]).astype(int) - expected
-        ).mean()
+        small, large = sorted((pixels, expected), key=np.size)
+        errors[reference.name] = abs(resize(large, *small.shape[::-1]).astype(int) - small).mean()
     assert len(errors) == 18
     assert {name: error for name, error in errors.items() if error > 2} == {}
 
