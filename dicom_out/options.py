@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import Field
+from pydicom import uid
 
 from pipeline.models.manifest import DicomText
 from pipeline.settings import Strict
@@ -41,3 +42,15 @@ class ResultOptions(Strict):
     first_series_number: Annotated[int, Field(ge=1, le=2**31 - 3)] = 9001
     """High, so that a result never hangs before the film."""
     prefixes: Prefixes = Prefixes()
+
+    def sop_class(self, kind: Kind) -> uid.UID:
+        enhanced = self.report_class == "enhanced"
+        return {
+            Kind.REPORT: uid.EnhancedSRStorage if enhanced else uid.ComprehensiveSRStorage,
+            Kind.IMAGE: uid.SecondaryCaptureImageStorage,
+            Kind.NOTE: uid.KeyObjectSelectionDocumentStorage,
+        }[kind]
+
+    def prefix(self, outcome: Outcome) -> str | None:
+        chosen: str | None = getattr(self.prefixes, outcome, None)
+        return chosen

@@ -30,8 +30,7 @@ class Subject:
 
     @property
     def prefix(self) -> str:
-        chosen: str | None = getattr(self.options.prefixes, self.case.verdict.outcome)
-        return chosen or headline(self.case)
+        return self.options.prefix(self.case.verdict.outcome) or headline(self.case)
 
 
 def series_arguments(subject: Subject, kind: Kind) -> dict[str, Any]:

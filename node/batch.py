@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from dicom_out.options import ResultOptions
-from node.case_files import FOLDERS, case_files, source_header
+from node.case_files import case_files
+from node.delivery.folder import FOLDERS
 from node.durable import write_folder
-from pipeline.ingest.sources import find_files
+from pipeline.ingest.sources import find_files, source_header
 from pipeline.trace import summary
 from pipeline.triage import Pipeline
 

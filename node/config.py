@@ -1,41 +1,16 @@
 """The settings of a node. Each docstring here is also its line in the config reference."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import Field, IPvAnyNetwork, model_validator
 
-from dicom_out.options import Kind, Reported, ResultOptions
+from dicom_out.options import ResultOptions
+from node.config_values import AeTitle, Host, Port, Seconds
+from node.delivery.destinations import AnyDestination, DicomDestination, Resolved, SenderDestination
+from node.tls import ClientTls, ServerTls
 from pipeline.settings import LocalPath, Strict
 from pipeline.triage_settings import TriageSettings
-from pipeline.verdict import Outcome
-
-
-def _ae_title(title: str) -> str:
-    title = title.strip()
-    if not (0 < len(title) <= 16 and title.isascii() and title.isprintable() and "\\" not in title):
-        raise ValueError(
-            f"an AE title is 1 to 16 ASCII characters with no backslash, not {title!r}"
-        )
-    return title
-
-
-def _host(host: str) -> str:
-    if not host or any(c in host for c in " /@") or host.count(":") == 1:
-        raise ValueError(f"a host is a name or an address, with no scheme or port, not {host!r}")
-    return host
-
-
-def _not_a_switch(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("a port is a number")
-    return value
-
-
-AeTitle = Annotated[str, AfterValidator(_ae_title)]
-Host = Annotated[str, AfterValidator(_host)]
-Port = Annotated[int, BeforeValidator(_not_a_switch), Field(le=65535)]
-Seconds = Annotated[float, Field(gt=0, le=10**8)]
 
 
 class NodeSettings(Strict):
@@ -53,6 +28,23 @@ class NodeSettings(Strict):
     """A worker that spends longer on one image is replaced."""
     max_attempts: int = Field(default=3, ge=1)
     """An image that has cost this many workers is reported as not assessed."""
+    shadow: bool = False
+    """Triage and record everything, and send nothing, then or later."""
+    allowed_ae_titles: tuple[AeTitle, ...] = ()
+    """If any are listed, other calling AE titles are rejected."""
+    allowed_addresses: tuple[IPvAnyNetwork, ...] = ()
+    """If any are listed, such as "10.1.2.3" or "10.1.0.0/16", other addresses are disconnected."""
+    check_called_title: bool = False
+    """Reject a sender that calls any title but `ae_title`."""
+    min_free_mb: int = Field(default=250, ge=0)
+    """With less disk space, senders are told to try again later."""
+    max_object_mb: int = Field(default=512, ge=1, le=512)
+    """A larger radiograph is refused."""
+    max_associations: int = Field(default=100, ge=1, le=1000)
+    """Further senders wait their turn."""
+    idle_seconds: Seconds = 60
+    """A sender that is silent for this long is disconnected."""
+    tls: ServerTls | None = None
 
 
 class WatchSettings(Strict):
@@ -69,43 +61,35 @@ class RetrySettings(Strict):
     """The wait after a first failure. It doubles with each further one."""
     longest_seconds: Seconds = 300
     """The longest wait."""
+    max_refusals: int = Field(default=3, ge=1)
+    """An object that its destination has refused this often is parked."""
 
 
-class Destination(Strict):
-    name: str = Field(pattern=r"^\w[\w .-]{0,63}$")
-    """Names the destination in the ledger and the logs."""
-    outcomes: tuple[Reported, ...] = (
-        Outcome.POSITIVE,
-        Outcome.NEGATIVE,
-        Outcome.ABSTAIN,
-        Outcome.NOT_ASSESSED,
-    )
-    """The outcomes that it is sent."""
+class RetentionSettings(Strict):
+    """A case is never touched while any of its results is undelivered or parked."""
+
+    pixels_days: float = Field(default=30, ge=0, le=36500)
+    """The image, its pictures and its result objects are deleted this long after it arrived."""
+    identifiers_days: float = Field(default=365, ge=0, le=36500)
+    """Then its patient ID, accession number and UIDs go too. The verdict and the trace stay."""
 
 
-class DicomDestination(Destination):
-    kind: Literal["dicom"]
-    """Sends the result objects by C-STORE."""
+class Peer(Strict):
     ae_title: AeTitle
-    """Its AE title."""
-    host: Host
-    """Its name or address."""
-    port: Port = Field(ge=1)
+    """Its calling AE title."""
+    host: Host | None = None
+    """Where a destination of `kind = "sender"` reaches it."""
+    port: Port | None = Field(default=None, ge=1)
     """Its DICOM port."""
-    objects: tuple[Kind, ...] = tuple(Kind)
-    """The objects that it is sent."""
-    timeout_seconds: Seconds = 30
-    """How long to wait for a connection or an answer."""
+    shadow: bool = False
+    """Triage and record its images, and send nothing for them, then or later."""
+    tls: ClientTls | None = None
 
-
-class FolderDestination(Destination):
-    kind: Literal["folder"]
-    """Sorts cases into `positive`, `negative` and `Human_Intervention_Needed`."""
-    path: LocalPath
-    """Where those three folders are made."""
-
-
-AnyDestination = Annotated[DicomDestination | FolderDestination, Field(discriminator="kind")]
+    @model_validator(mode="after")
+    def _has_a_whole_address(self) -> Self:
+        if (self.host is None) != (self.port is None):
+            raise ValueError("give host and port together")
+        return self
 
 
 class Config(Strict):
@@ -114,13 +98,38 @@ class Config(Strict):
     results: ResultOptions = ResultOptions()
     watch: WatchSettings | None = None
     retry: RetrySettings = RetrySettings()
+    retention: RetentionSettings = RetentionSettings()
     destinations: tuple[AnyDestination, ...] = ()
+    peers: tuple[Peer, ...] = ()
+
+    def is_shadowed(self, sender: str) -> bool:
+        return self.node.shadow or any(
+            p.shadow and p.ae_title.upper() == sender.upper() for p in self.peers
+        )
+
+    @property
+    def resolved_destinations(self) -> list[Resolved]:
+        """With "whoever sent the image" spelled out, as one DICOM destination for each peer."""
+        resolved: list[Resolved] = []
+        for destination in self.destinations:
+            if not isinstance(destination, SenderDestination):
+                resolved.append(destination)
+                continue
+            for peer in (peer for peer in self.peers if peer.host):
+                own: dict[str, Any] = {"kind": "dicom", "name": destination.name_for(peer.ae_title)}
+                resolved.append(
+                    DicomDestination.model_construct(**dict(destination) | dict(peer) | own)
+                )
+        return resolved
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
         names = [destination.name for destination in self.destinations]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f'destinations: two have the name "{twice[0]}"')
+        titles = [peer.ae_title.upper() for peer in self.peers]
+        if twice := [title for title in titles if titles.count(title) > 1]:
+            raise ValueError(f'peers: two have the AE title "{twice[0]}"')
         return self
 
     @model_validator(mode="after")

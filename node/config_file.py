@@ -40,7 +40,9 @@ def _override(content: dict[str, Any], variable: str, value: str) -> str:
     try:
         for section in sections:
             if isinstance(table, list):
-                place = [_as_variable(entry["name"]) for entry in table].index(section)
+                place = [
+                    _as_variable(entry.get("name") or entry["ae_title"]) for entry in table
+                ].index(section)
                 table, key = table[place], f"{key}[{place + 1}]"
             else:
                 table, key = table.setdefault(section, {}), f"{key}.{section}"

@@ -9,10 +9,11 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from dicom_out.options import Prefixes, ResultOptions
-from node import config
+from node import config, tls
+from node.delivery import destinations
 from pipeline import product
 from pipeline.ingest.eligibility_rules import EligibilityRules
-from pipeline.triage_settings import TriageSettings
+from pipeline.triage_settings import ExplainSettings, TriageSettings
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,41 @@ SECTIONS = (
     Section("[node]", config.NodeSettings, active=("ae_title", "host", "port", "data_dir")),
     Section(
         "[[destinations]]",
-        config.DicomDestination,
-        {"name": "pacs", "kind": "dicom", "ae_title": "PACS", "host": "127.0.0.1", "port": 4242},
+        destinations.DicomDestination,
+        {
+            "name": "pacs",
+            "kind": "dicom",
+            "ae_title": "PACS",
+            "host": "127.0.0.1",
+            "port": 4242,
+            "wait_for_source_seconds": 600,
+        },
         active=("name", "kind", "ae_title", "host", "port"),
     ),
     Section(
         "[[destinations]]",
-        config.FolderDestination,
+        destinations.FolderDestination,
         {"name": "sorted", "kind": "folder", "path": "sorted"},
     ),
+    Section(
+        "[[destinations]]",
+        destinations.Hl7Destination,
+        {"name": "worklist", "kind": "hl7", "host": "127.0.0.1", "port": 2575},
+    ),
+    Section(
+        "[[destinations]]", destinations.DicomWebDestination, {"kind": "dicomweb"}, in_starter=False
+    ),
+    Section(
+        "[[destinations]]", destinations.SenderDestination, {"kind": "sender"}, in_starter=False
+    ),
+    Section("[destinations.tls]", tls.ClientTls, in_starter=False),
+    Section("[[peers]]", config.Peer, in_starter=False),
+    Section("[node.tls]", tls.ServerTls, in_starter=False),
+    Section("[retention]", config.RetentionSettings),
     Section("[watch]", config.WatchSettings, {"path": "inbox"}),
     Section("[triage]", TriageSettings, {"bundle": "my-bundle", "site": "site.json"}),
     Section("[triage.eligibility]", EligibilityRules, in_starter=False),
+    Section("[triage.explain]", ExplainSettings, in_starter=False),
     Section("[results]", ResultOptions),
     Section("[results.prefixes]", Prefixes, in_starter=False),
     Section("[retry]", config.RetrySettings, in_starter=False),
@@ -50,7 +74,7 @@ SECTIONS = (
 def _keys(section: Section) -> Iterator[tuple[str, str, str | None]]:
     """Each key's name, meaning, and default as TOML: empty if it has none, None if required."""
     for name, info in section.model.model_fields.items():
-        if not isinstance(info.default, BaseModel):
+        if info.description:  # the others are sections
             default = None if info.is_required() else _toml(info.default)
             yield name, " ".join((info.description or "").split()), default
 

@@ -2,8 +2,12 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+
+PRIVATE = 0o700
 
 
 def sync(path: Path) -> None:
@@ -15,11 +19,17 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def make_folder(folder: Path) -> None:
+def make_folder(folder: Path, mode: int = PRIVATE) -> None:
     if not folder.is_dir():
-        make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
+        make_folder(folder.parent, mode)
+        folder.mkdir(mode, exist_ok=True)
+        _permit(folder, mode)
         sync(folder.parent)
+
+
+def _permit(path: Path, mode: int) -> None:
+    with suppress(OSError):  # a Windows share has no modes
+        path.chmod(mode | path.stat().st_mode & stat.S_ISGID)
 
 
 def move_into_place(partial: Path, final: Path) -> None:
@@ -29,16 +39,17 @@ def move_into_place(partial: Path, final: Path) -> None:
     sync(final.parent)
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes | Path]) -> None:
+def write_folder(folder: Path, files: Mapping[str, bytes | Path], mode: int = PRIVATE) -> None:
     """The folder appears whole or not at all. A path stands for the content of that file."""
     partial = folder.with_name(f".{folder.name}.partial")
-    make_folder(partial)
+    make_folder(partial, mode)
     try:
         for name, content in files.items():
             if isinstance(content, Path):
                 shutil.copyfile(content, partial / name)
             else:
                 (partial / name).write_bytes(content)
+            _permit(partial / name, mode & 0o666)
             sync(partial / name)
         move_into_place(partial, folder)
     finally:

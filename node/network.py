@@ -1,12 +1,13 @@
 """Deliberate settings for every DICOM connection. pynetdicom's defaults suit no hospital."""
 
-import socket
-
-from pynetdicom import AE, evt
+from pydicom.uid import UID
+from pynetdicom import AE
 
 from pipeline import product
 
-MAX_PDU_BYTES = 2**20
+MAX_PDU_BYTES = 256 * 2**10  # pynetdicom holds several copies of a PDU, for each sender
+VERIFICATION = UID("1.2.840.10008.1.1")
+STUDY_ROOT_FIND = UID("1.2.840.10008.5.1.4.1.2.2.1")
 
 
 def application_entity(ae_title: str, timeout: float) -> AE:
@@ -16,11 +17,3 @@ def application_entity(ae_title: str, timeout: float) -> AE:
     entity.connection_timeout = entity.acse_timeout = timeout
     entity.dimse_timeout = entity.network_timeout = timeout
     return entity
-
-
-def tune_socket(event: evt.Event) -> None:
-    """For EVT_CONN_OPEN. Without a timeout, a peer that stalls inside a PDU holds us for good."""
-    connection = event.assoc.dul.socket.socket  # type: ignore[union-attr]
-    assert connection
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    connection.settimeout(event.assoc.network_timeout)

@@ -5,16 +5,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import sqlalchemy as sa
-from filelock import FileLock, Timeout
 
-from node.config import AnyDestination, Config, FolderDestination
-from node.delivery.dicom import DicomSender
-from node.delivery.folder import FolderSender
+from node.config import Config
+from node.config_warnings import config_warnings
+from node.data_folder import own_data_folder
 from node.delivery.outbox import Outbox
-from node.delivery.sender import Sender
+from node.delivery.senders import sender_for
 from node.intake.admission import Admission
 from node.intake.scp import StorageScp
 from node.intake.spool import Spool
@@ -23,9 +21,9 @@ from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.overview import is_idle
+from node.retention import Retention
 from node.workers.pool import WorkerKeeper
-from pipeline.errors import SettingsError
-from pipeline.triage import check_settings
+from pipeline.triage_settings import check_files
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +45,10 @@ class Node:
 
 @contextmanager
 def running_node(config: Config) -> Iterator[Node]:
-    """On the way out, intake stops first, and the work in hand is finished."""
-    check_settings(config.triage)  # a worker would fail on these too, but only in the log
+    """On the way out, intake stops, and the work in hand is finished."""
+    check_files(config.triage)  # a worker would fail on these too, but only in the log
+    for warning in config_warnings(config):
+        log.warning("%s", warning)
     spool, committed = Spool(config.node.data_dir), threading.Condition()
 
     def announce() -> None:
@@ -56,39 +56,38 @@ def running_node(config: Config) -> Iterator[Node]:
             committed.notify_all()
 
     with ExitStack() as stack:
-        stack.enter_context(_own_data_folder(spool.root))
+        stack.enter_context(own_data_folder(spool.root))
         ledger = open_ledger(spool.root)
         stack.callback(ledger.dispose)
-        cases = Cases(ledger)
+        cases, deliveries = Cases(ledger), Deliveries(ledger)
         cases.release(crashed=False)
         spool.clear_incoming()
 
+        destinations = config.resolved_destinations
         outboxes = [
-            Outbox(d.name, _sender(d, config, spool), Deliveries(ledger), config.retry, announce)
-            for d in config.destinations
+            Outbox(d.name, sender_for(d, config, deliveries), deliveries, config.retry, announce)
+            for d in destinations
         ]
+        deliveries.park_strays([d.name for d in destinations])
         on_result = _calling(*(outbox.wake.set for outbox in outboxes), announce)
         workers = [
             WorkerKeeper(f"worker-{n + 1}", config, cases, on_result)
             for n in range(config.node.workers)
         ]
         on_waiting = _calling(*(worker.wake.set for worker in workers))
-        admission = Admission(spool, cases, on_waiting)
-        loops = [part.run for part in outboxes] + [part.run for part in workers]
+        admission = Admission(spool, cases, on_waiting, config.node.min_free_mb, config.is_shadowed)
+        loops = [
+            Retention(config.retention, spool, ledger).run,
+            *(worker.run for worker in workers),
+        ]
+        if not config.node.shadow:
+            loops += [outbox.run for outbox in outboxes]
         if config.watch:
-            _make_folder(config.watch.path, "watch.path")
             loops.append(FolderWatcher(config.watch, admission).run)
 
         scp = StorageScp(config.node, admission)
-        stack.enter_context(_threads(loops, wake=_calling(on_result, on_waiting)))
-        stack.callback(scp.stop)
+        stack.enter_context(threads([*loops, scp.run], wake=_calling(on_result, on_waiting)))
         yield Node(scp.port, ledger, workers, committed)
-
-
-def _sender(destination: AnyDestination, config: Config, spool: Spool) -> Sender:
-    if isinstance(destination, FolderDestination):
-        return FolderSender(destination, spool)
-    return DicomSender(destination, config.node.ae_title, spool)
 
 
 def _calling(*functions: Callable[[], None]) -> Callable[[], None]:
@@ -100,41 +99,17 @@ def _calling(*functions: Callable[[], None]) -> Callable[[], None]:
 
 
 @contextmanager
-def _threads(
-    loops: Sequence[Callable[[threading.Event], None]], wake: Callable[[], None]
+def threads(
+    loops: Sequence[Callable[[threading.Event], None]], wake: Callable[[], None] = lambda: None
 ) -> Iterator[None]:
     stop = threading.Event()
-    threads = [threading.Thread(target=loop, args=(stop,)) for loop in loops]
-    for thread in threads:
+    running = [threading.Thread(target=loop, args=(stop,)) for loop in loops]
+    for thread in running:
         thread.start()
     try:
         yield
     finally:
         stop.set()
         wake()
-        for thread in threads:
+        for thread in running:
             thread.join()
-
-
-def _make_folder(folder: Path, key: str, mode: int = 0o777) -> None:
-    try:
-        folder.mkdir(mode, parents=True, exist_ok=True)
-    except OSError as error:
-        raise SettingsError(f"{key}: {folder} cannot be made: {error.strerror}") from error
-
-
-@contextmanager
-def _own_data_folder(folder: Path) -> Iterator[None]:
-    _make_folder(folder, "node.data_dir", 0o700)
-    try:
-        lock = FileLock(folder / "node.lock").acquire(timeout=0)
-    except Timeout as error:
-        raise SettingsError(
-            f"another node is running on {folder}; give each its own data_dir"
-        ) from error
-    except OSError as error:
-        raise SettingsError(
-            f"node.data_dir: {folder} cannot be written: {error.strerror}"
-        ) from error
-    with lock:
-        yield

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from pipeline import product
+from pipeline.explain import captions
 from pipeline.result import Case
 from pipeline.routing.evidence import Action
 from pipeline.routing.loop import Decision
@@ -26,12 +27,14 @@ def summary(case: Case) -> dict[str, Any]:
     }
 
 
-def trace(case: Case) -> dict[str, Any]:
+def trace(case: Case, headline: str | None = None) -> dict[str, Any]:
     setup, findings = case.setup, case.findings
     signals, decision = findings.signals, findings.decision
     return {
         "format": FORMAT,
         **summary(case),
+        "headline": headline or captions.headline(case),
+        "text": captions.paragraph(case),
         "decided_by": case.verdict.decided_by,
         "finding": setup.finding.name,
         "started": case.started.isoformat(),

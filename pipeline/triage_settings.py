@@ -1,10 +1,14 @@
 """What a user can choose about the pipeline."""
 
+from importlib.util import find_spec
 from typing import Literal
 
 from pydantic import Field
 
+from pipeline.errors import SettingsError
 from pipeline.ingest.eligibility_rules import EligibilityRules
+from pipeline.models.bundle import open_bundle
+from pipeline.models.site import open_site
 from pipeline.models.tuning import Mode
 from pipeline.settings import LocalPath, Strict
 
@@ -35,3 +39,15 @@ class TriageSettings(Strict):
     """Threads for each network pass."""
     explain: ExplainSettings = ExplainSettings()
     eligibility: EligibilityRules = EligibilityRules()
+
+
+def check_files(settings: TriageSettings) -> None:
+    """Raise what building a pipeline would, as far as that shows without loading a network."""
+    bundle = open_bundle(settings.bundle)
+    if settings.site:
+        open_site(settings.site, bundle)
+    for key, file in settings.explain:
+        if file and not file.is_file():
+            raise SettingsError(f"triage.explain.{key}: {file} is not a file")
+    if settings.radiomics_engine == "pyradiomics" and not find_spec("radiomics"):
+        raise SettingsError("triage.radiomics_engine: pyradiomics is not installed")

@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from node.cli import bundle, calibrate, demo, evaluate, init, serve, train, triage
+from node.cli import (
+    bundle,
+    calibrate,
+    demo,
+    doctor,
+    evaluate,
+    init,
+    mend,
+    serve,
+    status,
+    train,
+    triage,
+)
 from node.cli.terminal import fail
 from node.logs import silence_libraries
 from pipeline import product
@@ -22,6 +34,12 @@ for command in (
     demo.demo,
     init.init,
     serve.serve,
+    doctor.doctor,
+    status.status,
+    mend.retry,
+    mend.discard,
+    mend.reprocess,
+    status.audit,
     triage.triage,
     calibrate.calibrate,
     evaluate.evaluate,

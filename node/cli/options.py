@@ -11,6 +11,7 @@ Mode = Annotated[
     str | None, typer.Option(help="The operating point: default, sensitive or conservative.")
 ]
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", help="The node's config file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Images = Annotated[Path, typer.Option(exists=True, file_okay=False, help="The folder of images.")]
 Labels = Annotated[
     Path,

@@ -25,8 +25,6 @@ def serve(config: options.ConfigFile = options.DEFAULT_CONFIG) -> None:
     for stopping in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stopping, lambda *_: stop.set())
     log.info("%s %s. %s", product.NAME, product.VERSION, product.RESEARCH_USE)
-    if not settings.destinations:
-        log.warning("no destination is configured, so results stay in %s", settings.node.data_dir)
     with running_node(settings) as node:
         log.info("listening as %s on %s:%d", settings.node.ae_title, settings.node.host, node.port)
         while not stop.wait(1):  # a signal that another thread receives does not end a wait

@@ -15,6 +15,8 @@ _OUTCOME_STYLES = {
     "abstain": "bold yellow",
     "not_assessed": "cyan",
     "skipped": "dim",
+    "failed": "bold red",
+    "warning": "yellow",
 }
 _PROGRESS_LINES = 10
 

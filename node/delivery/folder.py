@@ -1,40 +1,56 @@
 """A destination that sorts cases into the paper's three folders."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from node.case_files import FOLDERS
-from node.config import FolderDestination
+from node.delivery.destinations import FolderDestination
 from node.delivery.sender import Receipt, UnreachableError
 from node.durable import make_folder, write_folder
 from node.intake.spool import Spool
 from node.ledger.deliveries import Parcel
 from node.ledger.tables import DeliveryState
 from pipeline.ingest.sources import usual_suffix
+from pipeline.verdict import Outcome
+
+FOLDERS = {
+    Outcome.POSITIVE: "positive",
+    Outcome.NEGATIVE: "negative",
+    Outcome.ABSTAIN: "Human_Intervention_Needed",
+    Outcome.NOT_ASSESSED: "Human_Intervention_Needed",
+    Outcome.SKIPPED: "skipped",
+}
+_MODES = {"nobody": 0o700, "group": 0o770, "everyone": 0o775}
 
 
 class FolderSender:
     def __init__(self, destination: FolderDestination, spool: Spool) -> None:
         self._destination, self._spool = destination, spool
+        self._mode = _MODES[destination.share_with]
 
-    def send(self, parcels: Sequence[Parcel]) -> Iterator[Receipt]:
+    def check(self) -> str:
+        root = self._destination.path
+        existing = next(folder for folder in (root, *root.parents) if folder.exists())
+        if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+            raise UnreachableError(f"{existing} cannot be written; give it to the service's user")
+        return f"{root} can be written"
+
+    def send(self, parcels: Iterable[Parcel]) -> Iterator[Receipt]:
         root = self._destination.path
         try:
             for outcome in self._destination.outcomes:
-                make_folder(root / FOLDERS[outcome])
+                make_folder(root / FOLDERS[outcome], self._mode)
         except OSError as error:
             raise UnreachableError(f"{root} cannot be written: {error.strerror}") from error
         for parcel in parcels:
             folder = root / FOLDERS[parcel.outcome] / parcel.case_id
             try:
                 if not folder.exists():
-                    write_folder(folder, self._files(parcel))
+                    write_folder(folder, self._files(parcel), self._mode)
             except OSError as error:
-                yield Receipt(
-                    parcel, DeliveryState.PENDING, f"{folder} cannot be written: {error.strerror}"
-                )
+                yield Receipt.again(parcel, f"{folder} cannot be written: {error.strerror}")
             else:
-                yield Receipt(parcel, DeliveryState.STORED)
+                yield Receipt(parcel, DeliveryState.STORED, f"as {folder}")
 
     def _files(self, parcel: Parcel) -> dict[str, bytes | Path]:
         results = self._spool.results(parcel.case_id, parcel.attempt)

@@ -3,18 +3,23 @@
 import logging
 import random
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from node.config import RetrySettings
-from node.delivery.sender import Receipt, Sender, UnreachableError
-from node.ledger.deliveries import Deliveries
+from node.delivery.sender import Receipt, Sender
+from node.ledger.deliveries import Deliveries, Parcel
 from node.ledger.tables import DeliveryState
-from pipeline.errors import describe
+from node.logs import about
+from pipeline.errors import AtcxrError, describe
 
 log = logging.getLogger(__name__)
 
 _BATCH = 24
-_RECHECK_SECONDS = 5
+_RECHECK_SECONDS = 2  # `atcxr retry` runs in another process, and wakes nobody
 
 
 def backoff(failures: int, retry: RetrySettings) -> float:
@@ -49,10 +54,9 @@ class Outbox:
                 self.send_due(stop)
                 wait = self._deliveries.seconds_until_due(self.name)
             except Exception as error:
-                cause = error if isinstance(error, UnreachableError) else describe(error)
-                log.warning('destination "%s": %s', self.name, cause)
+                log.warning('destination "%s": %s', self.name, describe(error))
                 # The destination as a whole is down, so a backlog is not tried parcel by parcel.
-                stop.wait(backoff(outages, self._retry))
+                self._sit_out(backoff(outages, self._retry), stop)
                 outages += 1
             else:
                 outages = 0
@@ -61,24 +65,52 @@ class Outbox:
     def send_due(self, stop: threading.Event) -> None:
         if not (parcels := self._deliveries.due(self.name, _BATCH)):
             return
+        in_hand: list[Parcel] = []
+
+        def still_wanted() -> Iterator[Parcel]:
+            for parcel in parcels:
+                if not stop.is_set() and self._deliveries.is_pending(parcel):
+                    in_hand[:] = [parcel]
+                    yield parcel
+
         try:
-            for receipt in self._sender.send(parcels):
+            for receipt in self._sender.send(still_wanted()):
+                in_hand.clear()
                 self._record(receipt)
-                if stop.is_set():
-                    break
-        except UnreachableError as error:
+        except AtcxrError as error:
             self._deliveries.note(parcels, str(error))
             raise
+        except Exception as error:
+            if not in_hand:
+                raise
+            self._record(Receipt.refused(in_hand[0], f"it cannot be sent: {describe(error)}"))
         finally:
             self._on_change()
 
+    def _sit_out(self, seconds: float, stop: threading.Event) -> None:
+        """Until the time is up, or someone asks for a retry."""
+        since, end = self._deliveries.clock(), time.monotonic() + seconds
+        while (
+            not stop.wait(min(end - time.monotonic(), _RECHECK_SECONDS)) and time.monotonic() < end
+        ):
+            with suppress(SQLAlchemyError):
+                if self._deliveries.was_retried(since):
+                    return
+
     def _record(self, receipt: Receipt) -> None:
-        parcel = receipt.parcel
-        if receipt.state is DeliveryState.PENDING:
-            log.warning('case %s: destination "%s": %s', parcel.case_id, self.name, receipt.detail)
-            self._deliveries.postpone(parcel, backoff(parcel.failures, self._retry), receipt.detail)
-        else:
-            log.info(
-                'case %s: %s %s at "%s"', parcel.case_id, parcel.item, receipt.state, self.name
+        parcel, state, detail = receipt.parcel, receipt.state, receipt.detail
+        if receipt.is_refusal and parcel.refusals + 1 >= self._retry.max_refusals:
+            state = DeliveryState.PARKED
+        case = about(parcel.case_id)
+        if receipt.wait_seconds is not None:
+            self._deliveries.postpone(parcel, receipt.wait_seconds, detail, failed=False)
+        elif state is DeliveryState.PENDING:
+            self._deliveries.postpone(
+                parcel, backoff(parcel.failures, self._retry), detail, refused=receipt.is_refusal
             )
-            self._deliveries.settle(parcel, receipt.state, receipt.detail)
+            log.warning('destination "%s": %s', self.name, detail, extra=case)
+        else:
+            self._deliveries.settle(parcel, state, detail)
+            level = logging.ERROR if state is DeliveryState.PARKED else logging.INFO
+            why = "" if state is DeliveryState.STORED else f": {detail}"
+            log.log(level, '%s %s at "%s"%s', parcel.item, state, self.name, why, extra=case)

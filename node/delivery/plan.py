@@ -1,26 +1,47 @@
 """What each destination is to be sent."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 
-from node.case_files import object_file
-from node.config import AnyDestination, FolderDestination
+from node.config import Config
+from node.delivery.destinations import (
+    AnyDestination,
+    FolderDestination,
+    Hl7Destination,
+    SenderDestination,
+)
+from node.intake.spool import object_file
+from node.ledger.cases import Lease, Planned
+from node.ledger.tables import DeliveryState
 from pipeline.verdict import Outcome
 
-WHOLE_CASE = "case"
+WHOLE_CASE, ALERT = "case", "alert"
 
 
 def plan_deliveries(
-    destinations: Sequence[AnyDestination], outcome: Outcome, files: Collection[str]
-) -> list[tuple[str, str]]:
-    return [
-        (destination.name, item)
-        for destination in destinations
-        if outcome in destination.outcomes
-        for item in _items(destination, files)
-    ]
+    config: Config, lease: Lease, outcome: Outcome, files: Collection[str]
+) -> Iterator[Planned]:
+    for destination in config.destinations:
+        if outcome not in destination.outcomes:
+            continue
+        name, state, detail = destination.name, DeliveryState.PENDING, ""
+        if isinstance(destination, SenderDestination):
+            name = destination.name_for(lease.sender)
+            if not lease.sender:
+                continue  # a watched file
+            if name not in {known.name for known in config.resolved_destinations}:
+                state, detail = (
+                    DeliveryState.PARKED,
+                    "the sender has no host and port under [[peers]]",
+                )
+        if lease.shadow or config.is_shadowed(lease.sender):
+            state, detail = DeliveryState.WITHHELD, "shadow mode"
+        for item in _items(destination, files):
+            yield Planned(name, item, state, detail)
 
 
 def _items(destination: AnyDestination, files: Collection[str]) -> list[str]:
     if isinstance(destination, FolderDestination):
         return [WHOLE_CASE]
+    if isinstance(destination, Hl7Destination):
+        return [ALERT]
     return [kind for kind in dict.fromkeys(destination.objects) if object_file(kind) in files]

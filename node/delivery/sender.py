@@ -1,14 +1,15 @@
 """What the outbox asks of each kind of destination."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 from node.ledger.deliveries import Parcel
 from node.ledger.tables import DeliveryState
+from pipeline.errors import AtcxrError
 
 
-class UnreachableError(Exception):
+class UnreachableError(AtcxrError):
     """Nothing can be sent for now. The message says why, and holds no patient data."""
 
 
@@ -16,10 +17,24 @@ class UnreachableError(Exception):
 class Receipt:
     parcel: Parcel
     state: DeliveryState
-    """PENDING asks for another try."""
     detail: str = ""
+    is_refusal: bool = False
+    """The destination will probably never take it, so it gets only a few more tries."""
+    wait_seconds: float | None = None
+    """Nothing failed, and it is to be looked at again after this long."""
+
+    @classmethod
+    def again(cls, parcel: Parcel, detail: str) -> "Receipt":
+        return cls(parcel, DeliveryState.PENDING, detail)
+
+    @classmethod
+    def refused(cls, parcel: Parcel, detail: str) -> "Receipt":
+        return cls(parcel, DeliveryState.PENDING, detail, is_refusal=True)
 
 
 class Sender(Protocol):
-    def send(self, parcels: Sequence[Parcel]) -> Iterator[Receipt]:
+    def send(self, parcels: Iterable[Parcel]) -> Iterator[Receipt]:
         """A receipt for each parcel that was tried. The others stay due."""
+
+    def check(self) -> str:
+        """What works, found without sending a result. Raises UnreachableError."""

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from pydicom import Dataset
 from pynetdicom import evt
 
-from node.delivery.dicom import SENT_CLASSES, SENT_SYNTAXES
-from node.network import application_entity, tune_socket
+from node.delivery.association import SENT_SYNTAXES
+from node.delivery.dicom import SENT_CLASSES
+from node.hardening import harden
+from node.network import application_entity
 
 AE_TITLE = "ARCHIVE"
 
@@ -25,7 +27,7 @@ def running_archive(store: Callable[[Dataset], int], port: int = 0) -> Iterator[
     for sop_class in SENT_CLASSES:
         entity.add_supported_context(sop_class, SENT_SYNTAXES)
     handlers: list[evt.EventHandlerType] = [
-        (evt.EVT_CONN_OPEN, tune_socket),
+        (evt.EVT_CONN_OPEN, harden),
         (evt.EVT_C_STORE, receive),
     ]
     server = entity.start_server(("127.0.0.1", port), block=False, evt_handlers=handlers)

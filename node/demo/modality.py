@@ -4,7 +4,8 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pynetdicom import build_context, evt
 
 from dicom_out.study import ALWAYS_COPIED, new_uid
-from node.network import application_entity, tune_socket
+from node.hardening import harden
+from node.network import application_entity
 from pipeline.errors import ImageError
 from pipeline.ingest.radiograph import Grey
 
@@ -32,7 +33,7 @@ def push(image: Dataset, port: int, called: str = "ATCXR", calling: str = "MODAL
         raise ImageError("the file has no SOP Class UID or SOP Instance UID, so it cannot be sent")
     context = build_context(image.SOPClassUID, image.file_meta.TransferSyntaxUID)
     association = application_entity(calling, 60).associate(
-        "127.0.0.1", port, [context], called, evt_handlers=[(evt.EVT_CONN_OPEN, tune_socket)]
+        "127.0.0.1", port, [context], called, evt_handlers=[(evt.EVT_CONN_OPEN, harden)]
     )
     if not association.is_established:
         return None

@@ -11,11 +11,12 @@ from pydicom import Dataset, uid
 
 from dicom_out.options import Kind, ResultOptions
 from dicom_out.study import new_uid
-from node.case_files import FOLDERS, TRACE, object_file
-from node.config import Config, DicomDestination, NodeSettings
+from node.config import Config, NodeSettings
+from node.delivery.destinations import DicomDestination
+from node.delivery.folder import FOLDERS
 from node.demo import archive
 from node.demo.modality import push, wrap_as_dx
-from node.intake.spool import Spool
+from node.intake.spool import TRACE, Spool, object_file
 from node.ledger.overview import finished_cases
 from node.service import Node, running_node
 from pipeline.errors import AtcxrError, ImageError
@@ -47,6 +48,8 @@ class Demo:
     def send(self, film: Path | Dataset) -> Round:
         try:
             source = open_source(film)
+            if source.fault:
+                raise ImageError(source.fault)
             image = wrap_as_dx(source.render().pixels) if source.header is None else source.header
             if any(
                 c.instance_uid == image.get("SOPInstanceUID")

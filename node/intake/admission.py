@@ -1,7 +1,9 @@
 """Taking responsibility for an image: first its file, then its ledger row."""
 
+import errno
 import hashlib
 import logging
+import shutil
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,14 +13,20 @@ from pydicom import Dataset
 
 from node.durable import move_into_place
 from node.intake.spool import Spool
-from node.ledger.cases import Arrival, Cases
-from pipeline.errors import ImageError
+from node.ledger.arrivals import Arrival
+from node.ledger.cases import Cases
+from node.logs import about
 from pipeline.ingest.header import header_text
-from pipeline.ingest.sources import open_source
+from pipeline.ingest.sources import source_header
 
 log = logging.getLogger(__name__)
 
-_IDENTITY = ("PatientID", "IssuerOfPatientID", "PatientName", "StudyInstanceUID", "AccessionNumber")
+# A correction to one of these needs a new result. A PACS that forwards a film edits others.
+_SUBJECT = (
+    *("PatientID", "IssuerOfPatientID", "PatientName", "StudyInstanceUID", "AccessionNumber"),
+    *("BodyPartExamined", "ViewPosition", "PhotometricInterpretation"),
+)
+_LONGEST_VALUE = 200  # the standard allows 64
 
 
 @dataclass(frozen=True)
@@ -26,47 +34,58 @@ class Admission:
     spool: Spool
     cases: Cases
     on_waiting: Callable[[], None]
+    min_free_mb: int = 0
+    is_shadowed: Callable[[str], bool] = lambda _sender: False
 
     def new_file(self) -> Path:
         return self.spool.incoming / uuid.uuid4().hex
 
+    def require_room(self) -> None:
+        """What is left is for the results of the images that were already acknowledged."""
+        if shutil.disk_usage(self.spool.root).free < self.min_free_mb * 2**20:
+            raise OSError(errno.ENOSPC, f"the disk has less than {self.min_free_mb} MB free")
+
     def admit(self, file: Path, sender: str, origin: str) -> str:
         """Move `file` into the spool and return its case. When this returns, both are on disk."""
         case_id = uuid.uuid4().hex
-        arrival = _describe(file, sender, origin)
+        arrival = self._describe(file, sender, origin)
         image = self.spool.image(case_id)
         move_into_place(file, image)
         recorded = self.cases.add(case_id, arrival)
         if recorded == case_id:
-            log.info("case %s: received", case_id)
             self.on_waiting()
+            log.info("received from %s", arrival.party, extra=about(case_id))
         else:
-            log.info("case %s: received again", recorded)
+            log.info("received again from %s", arrival.party, extra=about(recorded))
             image.unlink()
         return recorded
 
+    def _describe(self, file: Path, sender: str, origin: str) -> Arrival:
+        """A file that cannot be parsed is admitted all the same, and the worker reports it."""
+        header = source_header(file) or Dataset()
 
-def _describe(file: Path, sender: str, origin: str) -> Arrival:
-    """A file that cannot be parsed is admitted all the same, and the worker reports it."""
-    try:
-        header = open_source(file, header_only=True).header or Dataset()
-    except ImageError:
-        header = Dataset()
-    return Arrival(
-        sender=sender,
-        origin=origin,
-        fingerprint=_fingerprint(file, header),
-        instance_uid=header_text(header, "SOPInstanceUID"),
-        study_uid=header_text(header, "StudyInstanceUID"),
-        patient_id=header_text(header, "PatientID"),
-        accession=header_text(header, "AccessionNumber"),
-    )
+        def value(keyword: str, within: Dataset = header) -> str:
+            text = header_text(within, keyword)[:_LONGEST_VALUE].replace("\0", "")
+            return text.encode(errors="replace").decode()
+
+        return Arrival(
+            sender=sender,
+            origin=origin,
+            fingerprint=_fingerprint(file, header),
+            instance_uid=value("SOPInstanceUID"),
+            study_uid=value("StudyInstanceUID"),
+            patient_id=value("PatientID"),
+            accession=value("AccessionNumber"),
+            subject=hashlib.sha256(ascii([*map(value, _SUBJECT)]).encode()).hexdigest(),
+            syntax=value("TransferSyntaxUID", getattr(header, "file_meta", header)),
+            device=value("StationName") or value("ManufacturerModelName"),
+            shadow=self.is_shadowed(sender),
+        )
 
 
 def _fingerprint(file: Path, header: Dataset) -> str:
-    """Whose image it is, and its pixel data. A PACS that forwards a film edits other attributes."""
-    identity = repr([header_text(header, keyword) for keyword in _IDENTITY]).encode()
     pixels = header.get_item("PixelData", keep_deferred=True)
+    deflated = pixels is not None and header.file_meta.TransferSyntaxUID.endswith(".1.99")
     with file.open("rb") as content:
-        content.seek(getattr(pixels, "value_tell", 0))
-        return hashlib.file_digest(content, lambda: hashlib.sha256(identity)).hexdigest()
+        content.seek(0 if deflated else getattr(pixels, "value_tell", 0))
+        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,62 +1,161 @@
 """The Storage SCP."""
 
-import logging
+import ssl
+import threading
+from dataclasses import dataclass, field
 
+from pydicom import Dataset, FileMetaDataset
 from pynetdicom import _config, evt
-from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+from pynetdicom.association import Association
+from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.dsutils import create_file_meta
 
 from node.config import NodeSettings
+from node.hardening import Acceptor, harden, silent_seconds, stream_data_sets
+from node.intake.access import Access
 from node.intake.admission import Admission
-from node.network import application_entity, tune_socket
+from node.intake.doorway import Doorway, Guest
+from node.intake.incoming import IncomingFile, TooLargeError
+from node.network import VERIFICATION, application_entity
 from pipeline.errors import SettingsError, describe
 from pipeline.ingest.decoding import DECODABLE_SYNTAXES
 
-log = logging.getLogger(__name__)
-
 SUCCESS = 0x0000
 OUT_OF_RESOURCES = 0xA700  # makes the sender try again
-MAX_ASSOCIATIONS = 100
-_IDLE_SECONDS = 60
+TOO_LARGE = 0xC001  # "cannot understand", which does not
+
+
+@dataclass
+class _Visit:
+    """What one association has in hand."""
+
+    files: list[IncomingFile] = field(default_factory=list)
+    storing: bool = False
 
 
 class StorageScp:
+    """Listens from the moment that it is made, and answers while `run` runs."""
+
     def __init__(self, settings: NodeSettings, admission: Admission) -> None:
-        self._admission = admission
+        self._settings, self._admission = settings, admission
+        self._access = Access(settings, admission.cases.note)
+        self._tls = settings.tls.context() if settings.tls else None
         # Take every storage class, private ones too: a PACS retries a refused object for ever.
         _config.UNRESTRICTED_STORAGE_SERVICE = True
-        self._entity = application_entity(settings.ae_title, _IDLE_SECONDS)
-        self._entity.maximum_associations = MAX_ASSOCIATIONS
-        self._entity.add_supported_context(Verification)
+        _config.LOG_HANDLER_LEVEL = "none"
+        entity = application_entity(settings.ae_title, settings.idle_seconds)
+        entity.add_supported_context(VERIFICATION)
+        entity.require_calling_aet = list(settings.allowed_ae_titles)
+        entity.require_called_aet = settings.check_called_title
         handlers: list[evt.EventHandlerType] = [
-            (evt.EVT_CONN_OPEN, tune_socket),
+            (evt.EVT_CONN_OPEN, harden),
             (evt.EVT_REQUESTED, _prefer_lossless),
-            (evt.EVT_C_STORE, self._store),
+            (evt.EVT_REJECTED, self._rejected),
         ]
         try:
-            server = self._entity.start_server(
-                (settings.host, settings.port), block=False, evt_handlers=handlers
-            )
+            self._acceptor = Acceptor(entity, (settings.host, settings.port), handlers)
         except OSError as error:
             raise SettingsError(
                 f"cannot listen on {settings.host}:{settings.port}: {error.strerror}; "
                 "change node.host or node.port, or stop the program that holds the port"
             ) from error
-        assert server
-        self.port: int = server.server_address[1]
+        self.port: int = self._acceptor.listener.getsockname()[1]
 
-    def stop(self) -> None:
-        self._entity.shutdown()
+    def run(self, stop: threading.Event) -> None:
+        Doorway(
+            self._acceptor.listener,
+            self._settings.max_associations,
+            self._access.admits,
+            self._serve,
+        ).run(stop)
 
-    def _store(self, event: evt.Event) -> int:
-        file, peer = self._admission.new_file(), event.assoc.requestor
+    def _serve(self, guest: Guest) -> None:
+        if self._tls and not self._shake_hands(guest, self._tls):
+            return
+        visit = _Visit()
+
+        def prepare(association: Association) -> None:
+            def sink_for(message: DIMSEMessage) -> IncomingFile:
+                limit = self._settings.max_object_mb * 2**20
+                visit.files.append(
+                    file := IncomingFile(
+                        self._admission, limit, lambda: _meta(association, message)
+                    )
+                )
+                return file
+
+            stream_data_sets(association, sink_for)
+            association.bind(evt.EVT_C_STORE, self._store, [visit])
+            guest.silence = lambda: 0 if visit.storing else silent_seconds(association)
+
         try:
-            file.write_bytes(event.encoded_dataset())
-            self._admission.admit(file, sender=peer.ae_title, origin=peer.address)
+            self._acceptor.serve(guest.connection, guest.address, prepare)
+        finally:
+            for file in visit.files:
+                file.discard()
+
+    def _shake_hands(self, guest: Guest, context: ssl.SSLContext) -> bool:
+        try:
+            guest.connection = secured = context.wrap_socket(
+                guest.connection, server_side=True, do_handshake_on_connect=False
+            )
+            secured.do_handshake()
+        except OSError as error:
+            cause = (
+                getattr(error, "verify_message", None)
+                or getattr(error, "reason", None)
+                or "it broke off"
+            )
+            self._access.turn_away(guest.address[0], f"the TLS handshake failed ({cause})")
+            return False
+        return True
+
+    def _store(self, event: evt.Event, visit: _Visit) -> int | Dataset:
+        file, peer = getattr(event.request, "DataSet", None), event.assoc.requestor
+        assert isinstance(file, IncomingFile)
+        visit.storing = True
+        try:
+            self._admission.admit(file.finish(), sender=peer.ae_title, origin=peer.address)
+        except TooLargeError:
+            return self._refuse(
+                event,
+                TOO_LARGE,
+                f"the image is over the limit of {self._settings.max_object_mb} MiB",
+            )
         except Exception as error:
-            log.error("an image was refused, and its sender told to try again: %s", describe(error))
-            file.unlink(missing_ok=True)
-            return OUT_OF_RESOURCES
+            return self._refuse(event, OUT_OF_RESOURCES, describe(error))
+        finally:
+            file.discard()
+            visit.files.remove(file)
+            visit.storing = False
         return SUCCESS
+
+    def _refuse(self, event: evt.Event, status: int, reason: str) -> Dataset:
+        self._access.turn_away(_party(event), f"status {status:04X}: {reason}")
+        answer = Dataset()
+        answer.Status, answer.ErrorComment = status, reason.encode("ascii", "replace").decode()[:64]
+        return answer
+
+    def _rejected(self, event: evt.Event) -> None:
+        answer = event.assoc.acceptor.primitive
+        reason = {
+            3: "its AE title is not in node.allowed_ae_titles",
+            7: f"it called another AE title than {self._settings.ae_title}",
+        }.get(answer.diagnostic or 0 if answer else 0, "its request was not acceptable")
+        self._access.turn_away(_party(event), reason)
+
+
+def _party(event: evt.Event) -> str:
+    return f"{event.assoc.requestor.ae_title}@{event.assoc.requestor.address}"
+
+
+def _meta(association: Association, message: DIMSEMessage) -> FileMetaDataset:
+    [context] = [c for c in association.accepted_contexts if c.context_id == message.context_id]
+    return create_file_meta(
+        sop_class_uid=message.command_set.AffectedSOPClassUID,
+        sop_instance_uid=message.command_set.AffectedSOPInstanceUID,
+        transfer_syntax=context.transfer_syntax[0],
+    )
 
 
 def _prefer_lossless(event: evt.Event) -> None:

@@ -1,8 +1,15 @@
 """Where the data folder keeps images and results. Every name in it is one that we made."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+TRACE = "trace.json"
+
+
+def object_file(kind: str) -> str:
+    return f"{kind}.dcm"
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,12 @@ class Spool:
         """Each attempt has its own folder, so a worker that lost its lease overwrites nothing."""
         return self.root / "results" / case_id[:2] / f"{case_id}.{attempt}"
 
+    def all_results(self, case_id: str) -> list[Path]:
+        return list(self.results(case_id, 0).parent.glob(f"*{case_id}.*"))
+
+    def images(self) -> Iterator[Path]:
+        return (self.root / "spool").glob("*/*")
+
     def clear_incoming(self) -> None:
         shutil.rmtree(self.incoming, ignore_errors=True)
-        self.incoming.mkdir()
+        self.incoming.mkdir(0o700)

@@ -16,16 +16,16 @@ from pydicom.dataelem import RawDataElement
 
 from node.config import WatchSettings
 from node.intake.admission import Admission
-from pipeline.errors import ImageError, describe
+from pipeline.errors import ImageError, SettingsError, describe
 from pipeline.ingest.pictures import read_picture
 from pipeline.ingest.sources import MAX_FILE_BYTES, find_files, open_source
+from pipeline.ingest.structure import UNDEFINED_LENGTH
 
 log = logging.getLogger(__name__)
 
 # What copying tools call a file until it is whole, and what desktops leave beside images.
 _NOT_IMAGES = (".part", ".partial", ".filepart", ".tmp", ".crdownload", "thumbs.db", "desktop.ini")
 _RESCAN_SECONDS = 15  # network shares send no events
-_UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ class FolderWatcher:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._settings, self._admission, self._clock = settings, admission, clock
+        try:
+            settings.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SettingsError(
+                f"watch.path: {settings.path} cannot be made: {error.strerror}"
+            ) from error
         self._pending: dict[Path, _Sighting] = {}
         self._taken: dict[Path, str] = {}
 
@@ -105,8 +111,9 @@ class FolderWatcher:
     def _take(self, path: Path, key: str) -> None:
         copy = self._admission.new_file()
         try:
+            self._admission.require_room()
+            copy.touch(0o600)
             if path.stat().st_size > MAX_FILE_BYTES:
-                copy.touch()
                 os.truncate(copy, MAX_FILE_BYTES + 1)  # a hole: enough for the worker to say why
             else:
                 shutil.copyfile(path, copy)
@@ -139,4 +146,4 @@ def _looks_whole(path: Path) -> bool:
         return False
     deflated = header.file_meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian
     ends_in_file = pixels.value_tell + pixels.length <= path.stat().st_size
-    return pixels.length == _UNDEFINED_LENGTH or deflated or ends_in_file
+    return pixels.length == UNDEFINED_LENGTH or deflated or ends_in_file

@@ -2,25 +2,24 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import sqlalchemy as sa
 
+from node.ledger.arrivals import Arrival, add_case, supersede
+from node.ledger.audit import Event, record
 from node.ledger.database import reading
-from node.ledger.tables import CaseState, DeliveryState, cases, deliveries, results, seen_files
-from pipeline.verdict import Verdict
-
-
-@dataclass(frozen=True)
-class Arrival:
-    sender: str
-    origin: str
-    fingerprint: str
-    instance_uid: str = ""
-    study_uid: str = ""
-    patient_id: str = ""
-    accession: str = ""
+from node.ledger.tables import (
+    UNDELIVERED,
+    CaseState,
+    DeliveryState,
+    cases,
+    deliveries,
+    results,
+    seen_files,
+)
+from pipeline.verdict import Cause, Verdict
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,17 @@ class Lease:
     attempt: int
     crashes: int
     sender: str
+    shadow: bool
+    predecessor_id: str | None
+    may_repeat: bool
+
+
+@dataclass(frozen=True)
+class Planned:
+    destination: str
+    item: str
+    state: DeliveryState = DeliveryState.PENDING
+    detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,9 @@ class Completion:
     verdict: Verdict
     out_of_distribution: bool | None = None
     measurements: Mapping[str, Any] | None = None
-    outbox: Sequence[tuple[str, str]] = ()
-    """A destination and an item for each delivery."""
+    outbox: Sequence[Planned] = ()
+    pixels_sha256: str | None = None
+    shadow: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,24 +57,13 @@ class Cases:
     clock: Callable[[], float] = time.time
 
     def add(self, case_id: str, arrival: Arrival) -> str:
-        """The case that holds this image: the new one, unless it repeats the instance's latest."""
-        latest = (
-            sa.select(cases.c.id, cases.c.fingerprint)
-            .where(cases.c.instance_uid == arrival.instance_uid)
-            .order_by(cases.c.received_at.desc())
-            .limit(1)
-        )
         with self.engine.begin() as db:
-            earlier = db.execute(latest).first() if arrival.instance_uid else None
-            if earlier and earlier.fingerprint == arrival.fingerprint:
-                return str(earlier.id)
-            fresh = {"state": CaseState.WAITING, "attempt": 0, "crashes": 0}
-            db.execute(
-                cases.insert().values(
-                    id=case_id, received_at=self.clock(), **fresh, **asdict(arrival)
-                )
-            )
-        return case_id
+            return add_case(db, self.clock(), case_id, arrival)
+
+    def note(self, action: str, party: str, detail: str) -> None:
+        """Audit something that made no case."""
+        with self.engine.begin() as db:
+            record(db, Event(self.clock(), action, None, party, detail))
 
     def claim(self, worker: str, seconds: float, *, newest: bool = False) -> Lease | None:
         now = self.clock()
@@ -79,7 +79,7 @@ class Cases:
             .where(cases.c.id == waiting.scalar_subquery())
             .values(state=CaseState.WORKING, attempt=cases.c.attempt + 1)
             .values(worker=worker, lease_until=now + seconds)
-            .returning(cases.c.id, cases.c.attempt, cases.c.crashes, cases.c.sender)
+            .returning(cases.c.id, *(cases.c[field.name] for field in fields(Lease)[1:]))
         )
         with self.engine.begin() as db:
             db.execute(_returned(crashed=True).where(cases.c.lease_until < now))
@@ -88,28 +88,46 @@ class Cases:
 
     def finish(self, lease: Lease, completion: Completion) -> bool:
         """Record the verdict and its deliveries together, if the lease still holds."""
-        now, verdict = self.clock(), completion.verdict
-        done = cases.update().where(_held(lease)).values(state=CaseState.DONE, lease_until=None)
-        result = results.insert().values(
-            case_id=lease.case_id,
-            finished_at=now,
-            outcome=verdict.outcome,
-            cause=verdict.cause,
-            reason=verdict.reason,
-            label=verdict.label,
-            probability=verdict.probability,
-            out_of_distribution=completion.out_of_distribution,
-            measurements=completion.measurements,
+        now, verdict, case_id = self.clock(), completion.verdict, lease.case_id
+        done = (
+            cases.update()
+            .where(_held(lease))
+            .values(
+                state=CaseState.DONE, lease_until=None, shadow=cases.c.shadow | completion.shadow
+            )
+            .returning(*cases.c["received_at", "superseded_by"])
         )
-        pending = deliveries.insert().values(
-            case_id=lease.case_id, state=DeliveryState.PENDING, failures=0, due_at=now, detail=""
-        )
+        result = {
+            "case_id": case_id,
+            "finished_at": now,
+            **{
+                name: getattr(verdict, name)
+                for name in ("outcome", "cause", "reason", "label", "probability")
+            },
+            "out_of_distribution": completion.out_of_distribution,
+            "pixels_sha256": completion.pixels_sha256,
+            "measurements": completion.measurements,
+        }
         with self.engine.begin() as db:
-            if not db.execute(done).rowcount:
+            if not (case := db.execute(done).first()):
                 return False
-            db.execute(result)
-            for destination, item in completion.outbox:
-                db.execute(pending.values(destination=destination, item=item))
+            db.execute(results.insert(), result)
+            record(db, Event(now, "triaged", case_id, detail=f"{verdict.outcome}, {verdict.cause}"))
+            fresh = {"failures": 0, "refusals": 0, "waiting_since": case.received_at, "due_at": now}
+            for planned in completion.outbox:
+                if case.superseded_by and planned.state in UNDELIVERED:
+                    detail = f"superseded by case {case.superseded_by}"
+                    planned = replace(planned, state=DeliveryState.CANCELLED, detail=detail)
+                settled = None if planned.state is DeliveryState.PENDING else now
+                db.execute(
+                    deliveries.insert(),
+                    {"case_id": case_id, "settled_at": settled, **fresh, **vars(planned)},
+                )
+                if settled is not None:
+                    what = f"{planned.item}: {planned.detail}"
+                    record(db, Event(now, planned.state, case_id, planned.destination, what))
+            if lease.may_repeat and verdict.cause is not Cause.REPEAT and not case.superseded_by:
+                supersede(db, now, case_id)
         return True
 
     def release(self, worker: str | None = None, *, crashed: bool) -> int:

@@ -21,7 +21,12 @@ def connect(data_dir: Path) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
         connection.isolation_level = None
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        for pragma in (
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "foreign_keys=ON",
+            "secure_delete=ON",
+        ):
             connection.execute(f"PRAGMA {pragma}")
 
     @sa.event.listens_for(engine, "begin")
@@ -41,6 +46,7 @@ def open_ledger(data_dir: Path) -> sa.Engine:
     """The ledger, created or migrated to this version's tables."""
     from alembic import command, config, util
 
+    (data_dir / FILE).touch(0o600)  # SQLite gives its side files the same mode
     engine = connect(data_dir)
     settings = config.Config()
     location = str(Path(__file__).with_name("migrations"))

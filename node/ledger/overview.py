@@ -1,6 +1,8 @@
 """Read-only questions to the ledger."""
 
+from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -48,3 +50,22 @@ def is_idle(engine: sa.Engine) -> bool:
     undelivered = sa.exists().where(deliveries.c.state == DeliveryState.PENDING)
     with reading(engine) as db:
         return not db.scalar(sa.select(unfinished | undelivered))
+
+
+def outcome_counts(engine: sa.Engine, since: float, until: float) -> Counter[Outcome]:
+    query = (
+        sa.select(results.c.outcome, sa.func.count())
+        .where(results.c.finished_at.between(since, until))
+        .group_by(results.c.outcome)
+    )
+    with reading(engine) as db:
+        return Counter({Outcome(outcome): count for outcome, count in db.execute(query)})
+
+
+def case_row(engine: sa.Engine, case_id: str) -> sa.Row[Any] | None:
+    """A case, with its result's columns if it has one."""
+    query = (
+        sa.select(cases, results).select_from(cases.outerjoin(results)).where(cases.c.id == case_id)
+    )
+    with reading(engine) as db:
+        return db.execute(query).first()

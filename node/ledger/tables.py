@@ -14,6 +14,22 @@ class CaseState(StrEnum):
 class DeliveryState(StrEnum):
     PENDING = "pending"
     STORED = "stored"
+    PARKED = "parked"
+    """It failed for good, and waits for `atcxr retry`."""
+    WITHHELD = "withheld"
+    """It is never to be sent."""
+    CANCELLED = "cancelled"
+
+
+UNDELIVERED = (DeliveryState.PENDING, DeliveryState.PARKED)
+
+
+class Kept(StrEnum):
+    """What retention has left of a case."""
+
+    EVERYTHING = "everything"
+    IDENTIFIERS = "identifiers"
+    VERDICT = "verdict"
 
 
 metadata = sa.MetaData()
@@ -26,11 +42,20 @@ cases = sa.Table(
     # A calling AE title and its address; or nothing, and a path below the watched folder.
     sa.Column("sender", sa.Text, nullable=False),
     sa.Column("origin", sa.Text, nullable=False),
+    sa.Column("device", sa.Text, nullable=False),
+    # Hashes of the pixel data as it came, and of whose image of what it claims to be.
     sa.Column("fingerprint", sa.String(64), nullable=False),
+    sa.Column("subject", sa.String(64), nullable=False),
+    sa.Column("syntax", sa.Text, nullable=False),
     sa.Column("instance_uid", sa.Text, nullable=False, index=True),
     sa.Column("study_uid", sa.Text, nullable=False, index=True),
-    sa.Column("patient_id", sa.Text, nullable=False),
-    sa.Column("accession", sa.Text, nullable=False),
+    sa.Column("patient_id", sa.Text, nullable=False, index=True),
+    sa.Column("accession", sa.Text, nullable=False, index=True),
+    sa.Column("shadow", sa.Boolean, nullable=False),
+    sa.Column("predecessor_id", sa.String(32)),
+    sa.Column("may_repeat", sa.Boolean, nullable=False),  # its predecessor, in another syntax
+    sa.Column("superseded_by", sa.String(32)),
+    sa.Column("kept", sa.String(16), nullable=False),
     sa.Column("state", sa.String(16), nullable=False),
     # Each claim raises this, so it also tells one lease from the next.
     sa.Column("attempt", sa.Integer, nullable=False),
@@ -38,6 +63,7 @@ cases = sa.Table(
     sa.Column("worker", sa.Text),
     sa.Column("lease_until", sa.Double),
     sa.Index("ix_cases_state_received_at", "state", "received_at"),
+    sa.Index("ix_cases_kept_received_at", "kept", "received_at"),
 )
 
 results = sa.Table(
@@ -51,6 +77,7 @@ results = sa.Table(
     sa.Column("label", sa.Boolean),
     sa.Column("probability", sa.Double),
     sa.Column("out_of_distribution", sa.Boolean),
+    sa.Column("pixels_sha256", sa.String(64)),
     # What `atcxr calibrate` needs of an image, so that its pixels need not be kept.
     sa.Column("measurements", sa.JSON(none_as_null=True)),
 )
@@ -64,11 +91,25 @@ deliveries = sa.Table(
     sa.Column("item", sa.String(16), nullable=False),
     sa.Column("state", sa.String(16), nullable=False),
     sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("refusals", sa.Integer, nullable=False),
+    sa.Column("waiting_since", sa.Double, nullable=False),
     sa.Column("due_at", sa.Double, nullable=False),
     sa.Column("settled_at", sa.Double),
     sa.Column("detail", sa.Text, nullable=False),
     sa.UniqueConstraint("case_id", "destination", "item", name="uq_deliveries_item"),
-    sa.Index("ix_deliveries_queue", "destination", "state", "due_at"),
+    sa.Index("ix_deliveries_queue", "state", "destination", "due_at"),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("action", sa.String(32), nullable=False),
+    sa.Column("case_id", sa.String(32), index=True),
+    sa.Column("party", sa.Text, nullable=False),
+    sa.Column("detail", sa.Text, nullable=False),
+    sa.Index("ix_events_action_at", "action", "at"),
 )
 
 seen_files = sa.Table(

@@ -2,20 +2,40 @@
 
 import logging
 import multiprocessing
+import signal
 import threading
+import time
 from collections.abc import Callable
+from enum import Enum, auto
 from multiprocessing.connection import Connection
 
 from node.config import Config
 from node.ledger.cases import Cases
-from node.workers.process import Reply, serve
 from pipeline.errors import describe
 
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 300
-_RECHECK_SECONDS = 5  # a wake-up is only a hint; the ledger is asked regardless
+_RECHECK_SECONDS = 2  # a wake-up is only a hint; the ledger is asked regardless
 _PAUSE_SECONDS = 2
+_GRACE_SECONDS = 5  # at a stop, to finish the case in hand before it is put back
+
+
+class Reply(Enum):
+    READY = auto()
+    WORKED = auto()
+    IDLE = auto()
+    BLOCKED = auto()
+    """The disk or the ledger failed, which is no fault of the image."""
+
+
+def _serve(name: str, config: Config, pipe: Connection, log_level: int) -> None:
+    # Ctrl-C and systemd signal the whole group. The node decides when its workers stop.
+    for ignored in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ignored, signal.SIG_IGN)
+    from node.workers.process import serve  # here, so that only workers load the model libraries
+
+    serve(name, config, pipe, log_level)
 
 
 class WorkerKeeper:
@@ -42,28 +62,33 @@ class WorkerKeeper:
         context = multiprocessing.get_context("spawn")  # forking a threaded process is unsafe
         pipe, their_end = context.Pipe()
         arguments = (self.name, self._config, their_end, log.getEffectiveLevel())
-        process = context.Process(target=serve, args=arguments, name=self.name)
+        process = context.Process(target=_serve, args=arguments, name=self.name)
         process.start()
         their_end.close()
         self.pid = process.pid
+        crashed = True
         try:
-            if _reply(pipe, _START_SECONDS) is not Reply.READY:
+            reply = _reply(pipe, _START_SECONDS, stop, grace=0)
+            if reply is Reply.READY:
+                self.ready.set()
+                log.info("%s is ready, as process %d", self.name, process.pid)
+                self._drive(pipe, stop)
+            elif not stop.is_set():
                 raise ChildProcessError(0, "the process did not start")
-            self.ready.set()
-            self._drive(pipe, stop)
+            crashed = not stop.is_set()
         finally:
             self.ready.clear()
             process.kill()  # it holds nothing that is not on disk, or about to be released
             process.join()
             pipe.close()
-            self._cases.release(self.name, crashed=True)
+            self._cases.release(self.name, crashed=crashed)
 
     def _drive(self, pipe: Connection, stop: threading.Event) -> None:
         while True:
             self.wake.clear()
             if stop.is_set():
                 return
-            match _reply(pipe, self._config.node.case_seconds, ask=True):
+            match _reply(pipe, self._config.node.case_seconds, stop, _GRACE_SECONDS, ask=True):
                 case Reply.WORKED:
                     self._on_result()
                 case Reply.IDLE:
@@ -71,15 +96,23 @@ class WorkerKeeper:
                 case Reply.BLOCKED:
                     self._cases.release(self.name, crashed=False)
                     stop.wait(_PAUSE_SECONDS)
-                case _:
+                case _ if not stop.is_set():
                     log.error("%s died or hung, and is being replaced", self.name)
                     return
 
 
-def _reply(pipe: Connection, seconds: float, *, ask: bool = False) -> Reply | None:
+def _reply(
+    pipe: Connection, seconds: float, stop: threading.Event, grace: float, *, ask: bool = False
+) -> Reply | None:
+    deadline = time.monotonic() + seconds
     try:
         if ask:
             pipe.send(True)
-        return pipe.recv() if pipe.poll(seconds) else None
+        while not pipe.poll(0.2):
+            if stop.is_set():
+                deadline = min(deadline, time.monotonic() + grace)
+            if time.monotonic() >= deadline:
+                return None
+        return Reply(pipe.recv())
     except (EOFError, ConnectionError):
         return None

@@ -3,7 +3,6 @@
 import logging
 import signal
 from contextlib import suppress
-from enum import Enum, auto
 from multiprocessing.connection import Connection
 
 import cv2
@@ -14,25 +13,15 @@ from node.config import Config
 from node.ledger.cases import Cases
 from node.ledger.database import connect
 from node.logs import configure_logging
-from node.workers.work import Worker
+from node.workers.pool import Reply
+from node.workers.work import LEASE_MARGIN_SECONDS, Worker
 from pipeline.errors import describe
 from pipeline.triage import Pipeline
 
 log = logging.getLogger(__name__)
 
 
-class Reply(Enum):
-    READY = auto()
-    WORKED = auto()
-    IDLE = auto()
-    BLOCKED = auto()
-    """The disk or the ledger failed, which is no fault of the image."""
-
-
 def serve(name: str, config: Config, pipe: Connection, log_level: int) -> None:
-    # Ctrl-C and systemd signal the whole group. The node decides when its workers stop.
-    for ignored in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ignored, signal.SIG_IGN)
     configure_logging(log_level)
     cv2.setNumThreads(1)
     threadpool_limits(1)
@@ -42,7 +31,11 @@ def serve(name: str, config: Config, pipe: Connection, log_level: int) -> None:
         with suppress(EOFError, ConnectionError):
             pipe.send(Reply.READY)
             while pipe.recv():
-                pipe.send(_work(worker))
+                # Ends this process even if it hangs in a decoder after its node was killed.
+                signal.alarm(round(config.node.case_seconds + LEASE_MARGIN_SECONDS / 2))
+                reply = _work(worker)
+                signal.alarm(0)
+                pipe.send(reply)
     except Exception as error:  # an uncaught one would print a traceback, which can quote a header
         log.error("%s stopped: %s", name, describe(error))
 

@@ -7,19 +7,26 @@ from typing import Any
 
 from pydicom import Dataset
 
-from node.case_files import case_files, source_header
+from dicom_out.options import Kind
+from node.case_files import case_files
 from node.config import Config
 from node.delivery.plan import plan_deliveries
 from node.durable import write_folder
-from node.intake.spool import Spool
+from node.intake.spool import Spool, object_file
 from node.ledger.cases import Cases, Completion, Lease
+from node.ledger.overview import case_row
+from node.logs import about
+from pipeline.errors import ImageError, describe
+from pipeline.ingest.eligibility import check_sender
+from pipeline.ingest.header import header_text
+from pipeline.ingest.sources import open_source, source_header
 from pipeline.result import Case
 from pipeline.triage import Pipeline
-from pipeline.verdict import Outcome
+from pipeline.verdict import Cause, Outcome, Verdict
 
 log = logging.getLogger(__name__)
 
-_LEASE_MARGIN_SECONDS = 30  # so that a hung worker is stopped before its case is taken from it
+LEASE_MARGIN_SECONDS = 30  # so that a hung worker is stopped before its case is taken from it
 
 
 class Worker:
@@ -31,50 +38,96 @@ class Worker:
     def warm_up(self) -> None:
         """Compile the kernel and fill the libraries' caches, so that no patient waits for that."""
         self._pipeline.exercise()
-        case_files(
-            self._pipeline.give_up("0", ""), Dataset(), self._config.results, always_picture=True
-        )
+        case = self._pipeline.unseen("0", Verdict(Outcome.ABSTAIN, Cause.UNSURE, ""))
+        case_files(case, Dataset(), self._config.results)
 
     def work_once(self) -> bool:
         """False if nothing was waiting."""
         # Taking turns at both ends keeps a backlog from delaying today's patients.
-        seconds = self._config.node.case_seconds + _LEASE_MARGIN_SECONDS
+        seconds = self._config.node.case_seconds + LEASE_MARGIN_SECONDS
         lease = self._cases.claim(self._name, seconds, newest=self._newest)
         self._newest = lease is not None and not self._newest
         if lease is None:
             return False
         image = self._spool.image(lease.case_id)
-        case, files = self._process(lease, image)
+        case = self._judge(lease, image)
+        files = self._files(lease, case, image)
         folder = self._spool.results(lease.case_id, lease.attempt)
         write_folder(folder, files)
-        verdict = case.verdict
+        verdict, radiograph = case.verdict, case.findings.radiograph
         completion = Completion(
             verdict,
             case.out_of_distribution,
             self._measurements(case),
-            plan_deliveries(self._config.destinations, verdict.outcome, files),
+            list(plan_deliveries(self._config, lease, verdict.outcome, files)),
+            radiograph.digest if radiograph else None,
+            self._config.is_shadowed(lease.sender),
         )
         if not self._cases.finish(lease, completion):
-            log.warning("case %s: its lease had passed to another worker", case.id)
+            log.warning("its lease had passed to another worker", extra=about(case.id))
             shutil.rmtree(folder)
             return True
         log.info(
-            "case %s: %s in %.2f s. %s", case.id, verdict.outcome, case.seconds, verdict.reason
+            "%s in %.2f s. %s", verdict.outcome, case.seconds, verdict.reason, extra=about(case.id)
         )
         if verdict.outcome is Outcome.SKIPPED:
-            image.unlink()
+            image.unlink(missing_ok=True)
         return True
 
-    def _process(self, lease: Lease, image: Path) -> tuple[Case, dict[str, bytes]]:
-        limit = self._config.node.max_attempts
-        if lease.crashes < limit:
-            case = self._pipeline.run(image, lease.case_id)
-        else:
+    def _judge(self, lease: Lease, image: Path) -> Case:
+        if skipped := check_sender(lease.sender, self._config.triage.eligibility):
+            return self._pipeline.unseen(lease.case_id, skipped)
+        if lease.crashes >= (limit := self._config.node.max_attempts):
             reason = f"The image could not be processed: it stopped or hung a worker {limit} times."
-            case = self._pipeline.give_up(lease.case_id, reason)
-        # If even saying so stopped a worker, the header is to blame, and no report can be made.
-        header = source_header(image) if lease.crashes <= 2 * limit else None
-        return case, case_files(case, header, self._config.results, always_picture=header is None)
+            return self._pipeline.unseen(
+                lease.case_id, Verdict(Outcome.NOT_ASSESSED, Cause.FAILED, reason)
+            )
+        if lease.may_repeat and lease.predecessor_id and self._repeats(image, lease.predecessor_id):
+            reason = f"It is the image of case {lease.predecessor_id}, in another transfer syntax."
+            return self._pipeline.unseen(
+                lease.case_id, Verdict(Outcome.SKIPPED, Cause.REPEAT, reason)
+            )
+        return self._pipeline.run(image, lease.case_id)
+
+    def _repeats(self, image: Path, earlier_id: str) -> bool:
+        earlier = case_row(self._cases.engine, earlier_id)
+        known = earlier.pixels_sha256 if earlier else None
+        try:
+            known = known or open_source(self._spool.image(earlier_id)).render().digest
+            return open_source(image).render().digest == known
+        except ImageError:
+            return False
+
+    def _files(self, lease: Lease, case: Case, image: Path) -> dict[str, bytes]:
+        options = self._config.results
+        # If even a report of failure has stopped workers, the header is to blame.
+        header = (
+            source_header(image) if lease.crashes <= 2 * self._config.node.max_attempts else None
+        )
+        try:
+            predecessor = self._earlier_report(lease, header)
+            return case_files(case, header, options, predecessor, always_picture=header is None)
+        except Exception as error:
+            log.error("no result object can be made: %s", describe(error), extra=about(case.id))
+            return case_files(case, None, options, always_picture=True)
+
+    def _earlier_report(self, lease: Lease, header: Dataset | None) -> Dataset | None:
+        """A report never points into another patient's or another study's record."""
+        earlier = (
+            case_row(self._cases.engine, lease.predecessor_id) if lease.predecessor_id else None
+        )
+        while earlier and header and not earlier.shadow:
+            folder = self._spool.results(earlier.id, earlier.attempt)
+            if report := source_header(folder / object_file(Kind.REPORT)):
+                keys = ("PatientID", "IssuerOfPatientID", "StudyInstanceUID")
+                same = all(header_text(report, key) == header_text(header, key) for key in keys)
+                return report if same else None
+            earlier = (
+                case_row(self._cases.engine, earlier.predecessor_id)
+                if earlier.predecessor_id
+                else None
+            )
+        return None
 
     def _measurements(self, case: Case) -> dict[str, Any] | None:
         if not (signals := case.findings.signals):

@@ -43,12 +43,12 @@ def shows_heat_map(case: Case) -> bool:
     return positive and case.findings.explanation.heat_map is not None
 
 
-def result_picture(case: Case, *, heat_map: bool = True) -> Rgb:
+def result_picture(case: Case, *, heat_map: bool = True, headline: str | None = None) -> Rgb:
     """The verdict above the film, at the film's own aspect ratio, and the small print below."""
     findings = case.findings
     heat = findings.explanation.heat_map if heat_map and shows_heat_map(case) else None
     strips = [
-        _banner(captions.headline(case), _LOOKS.get(case.verdict.outcome, _QUIET)),
+        _banner(headline or captions.headline(case), _LOOKS.get(case.verdict.outcome, _QUIET)),
         _text(case.verdict.reason, 28, _INK, top=14),
         _text(captions.probability_line(case) or "", 28, _INK, bottom=14),
     ]

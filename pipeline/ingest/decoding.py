@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import openjpeg
 from numpy.typing import NDArray
+from openjpeg.utils import get_parameters
 from pydicom import Dataset, dcmwrite, uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels import pixel_array
@@ -79,7 +79,7 @@ def _coded_shape(dataset: Dataset) -> tuple[int, int]:
         return dataset.Rows, dataset.Columns
     frame = next(generate_frames(dataset.PixelData, number_of_frames=1))
     if syntax in uid.JPEG2000TransferSyntaxes:
-        stated = openjpeg.get_parameters(frame)
+        stated = get_parameters(frame)
         return int(stated["rows"]), int(stated["columns"])
     coded = _get_jpg_parameters(frame)
     return coded.get("height") or dataset.Rows, coded.get("width") or dataset.Columns

@@ -59,6 +59,15 @@ def open_source(image: ImageLike, *, header_only: bool = False) -> Source:
     )
 
 
+def source_header(image: ImageLike) -> Dataset | None:
+    """A fresh reading, in which the patient's attributes are still the bytes that were sent."""
+    try:
+        header = open_source(image, header_only=True).header
+    except ImageError:
+        return None
+    return header if header is not None and len(header) else None
+
+
 def read_radiograph(path: Path) -> Radiograph:
     """For work in which every file must be readable. The error names the file."""
     try:

@@ -72,7 +72,7 @@ def _local_contrast(plane: Plane, rng: Generator) -> Plane:
 
 
 def _noise(plane: Plane, rng: Generator) -> Plane:
-    return plane + rng.normal(0, rng.uniform(0, 0.015), plane.shape).astype(np.float32)
+    return np.asarray(plane + rng.normal(0, rng.uniform(0, 0.015), plane.shape).astype(np.float32))
 
 
 def _border(plane: Plane, rng: Generator) -> Plane:

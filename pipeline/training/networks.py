@@ -138,10 +138,10 @@ class Segmenter(nn.Module):
     def __init__(self, spec: SegmenterRecipe, width: int = 24) -> None:
         super().__init__()
         stages = tuple(range(spec.stride // 4, spec.depth or 5))
-        self.body: Any = timm.create_model(
+        body: Any = timm.create_model(
             spec.backbone, spec.pretrained, in_chans=1, features_only=True, out_indices=stages
         )
-        channels = self.body.feature_info.channels()[::-1]
+        self.body, channels = body, body.feature_info.channels()[::-1]
         self.lateral = nn.ModuleList(nn.Conv2d(count, width, 1) for count in channels)
         self.refine = nn.ModuleList(
             nn.Sequential(nn.Conv2d(width, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU())

@@ -23,8 +23,8 @@ def with_devices(plane: Plane, rng: Generator) -> tuple[Plane, Plane]:
         cv2.resize(drawn, plane.shape, interpolation=cv2.INTER_AREA) / np.float32(255)
         for drawn in (density, cover)
     )
-    opacity = cv2.GaussianBlur(opacity, (0, 0), rng.uniform(0.1, 0.7))
-    drawn = plane + opacity * np.maximum(rng.uniform(0.85, 1) - plane, 0)
+    blurred = cv2.GaussianBlur(opacity, (0, 0), rng.uniform(0.1, 0.7))
+    drawn = plane + blurred * np.maximum(rng.uniform(0.85, 1) - plane, 0)
     return drawn.astype(np.float32), covered.astype(np.float32)
 
 

@@ -61,7 +61,7 @@ def train_lungs(
     network = Segmenter(spec)
 
     def sample(pools: Sequence[Sequence[Pair]], rng: Generator) -> tuple[Plane, Plane]:
-        pool = pools[rng.integers(len(pools))]
+        pool = pools[int(rng.integers(len(pools)))]
         matrix = augment.placement(side, rng)
         zoom_out = cv2.getRotationMatrix2D((side / 2, side / 2), 0, rng.uniform(0.75, 1))
         matrix = zoom_out @ np.vstack([matrix, (0, 0, 1)])
@@ -69,7 +69,7 @@ def train_lungs(
             augment.to_plane(
                 np.asarray(cv2.warpAffine(each, matrix, (side, side)), np.uint8), spec.size
             )
-            for each in pool[rng.integers(len(pool))]
+            for each in pool[int(rng.integers(len(pool)))]
         )
         if rng.random() < 0.65:
             plane = with_opacity(plane, lungs, rng)

@@ -10,8 +10,9 @@ from pydicom.datadict import dictionary_VR
 from dicom_out import codes
 from dicom_out.options import Prefixes, ResultOptions
 from dicom_out.study import ALWAYS_COPIED
-from node.case_files import case_files, source_header
+from node.case_files import case_files
 from node.demo.films import sample_path, with_haze
+from pipeline.ingest.sources import source_header
 from pipeline.verdict import Cause, Outcome, Verdict
 from tests.support import needs
 from tests.support.films import frontal, reread, saved

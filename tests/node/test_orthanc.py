@@ -1,15 +1,20 @@
 """The node beside a real PACS, fed by DCMTK."""
 
+import json
+import shutil
 import subprocess
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pytest
 from pydicom import dcmread
 
 from node.demo.films import sample_path
 from pipeline.ingest.sources import read_radiograph
 from tests.support import needs
+from tests.support.browser import chromium_page
 from tests.support.command import ATCXR, free_port, started
 from tests.support.films import frontal, saved
 from tests.support.nodes import config_file
@@ -17,7 +22,14 @@ from tests.support.orthanc import running_orthanc
 from tests.support.reports import referenced_instances, values
 
 RG1 = sample_path("RG1_UNCR.dcm")
-FORWARDING = Path(__file__).parents[2] / "config/orthanc/forward.lua"
+SET_UP = Path(__file__).parents[2] / "config/orthanc"
+SHOWS_THE_BANNER = """() => {
+    const canvas = document.querySelector("canvas");
+    const pixels = canvas?.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data ?? [];
+    let orange = 0;
+    for (let i = 0; i < pixels.length; i += 4) orange += pixels[i] > 230 && pixels[i + 2] < 70;
+    return orange > 5000;
+}"""
 
 
 def storescu(called, port, *files):
@@ -56,12 +68,50 @@ def test_rg1_sent_to_the_node_gets_a_report_in_its_study(tmp_path):
     assert values(study["SR"])["OUTCOME"] == "NEGATIVE"
 
 
-def test_orthanc_forwards_to_the_node_and_gets_a_report(tmp_path):
-    with pacs_and_node(tmp_path, LuaScripts=[str(FORWARDING)]) as (orthanc, node, _):
-        storescu("PACS", orthanc.dicom_port, RG1)
-        node.wait_for("report stored")
-        assert set(by_modality(orthanc)) == {"CR", "SR"}
-        assert len(orthanc.json("/jobs")) == 1  # our report was not sent back to us
+@pytest.fixture
+def shipped_set_up(tmp_path):
+    """config/orthanc as it is, on free ports."""
+    needs.file("/usr/share/orthanc/plugins/libOrthancWebViewer.so", "orthanc-webviewer")
+    settings = json.loads(
+        (shutil.copytree(SET_UP, tmp_path / "orthanc") / "orthanc.json").read_text()
+    )
+    for key in ("DicomPort", "HttpPort", "DicomModalities"):
+        del settings[key]
+    with pacs_and_node(tmp_path, **settings) as running:
+        yield running
+
+
+def test_orthanc_forwards_chests_and_lists_flagged_studies_first(shipped_set_up, film, tmp_path):
+    orthanc, node, _ = shipped_set_up
+    today = {"StudyDate": f"{date.today():%Y%m%d}"}
+    films = [
+        film(
+            "negative",
+            PatientName="HAND",
+            PatientID="1",
+            BodyPartExamined="HAND",
+            StudyTime="01",
+            **today,
+        ),
+        film("negative", PatientName="<b>CLEAR", PatientID="2", StudyTime="02", **today),
+        film("abstain", PatientName="DOUBT", PatientID="3", StudyTime="03", **today),
+        film("positive", PatientName="EDEMA", PatientID="4", StudyTime="04", **today),
+    ]
+    storescu("PACS", orthanc.dicom_port, *(saved(f, tmp_path / f.PatientID) for f in films))
+    node.wait_for(" stored at", count=7)
+    assert len(orthanc.json("/jobs")) == 3  # neither the hand nor our results were sent to us
+    [picture] = orthanc.json(
+        "/tools/find",
+        b'{"Level": "Series", "Query": {"SeriesDescription": "AI EDEMA SUSPECTED (image)"}}',
+    )
+    with chromium_page() as page:
+        page.goto(f"{orthanc.url}/worklist/index.html")
+        page.get_by_text("4 studies").wait_for()
+        assert page.locator("tbody a").all_inner_texts() == ["EDEMA", "DOUBT", "HAND", "<b>CLEAR"]
+        page.screenshot(path=tmp_path / "worklist.png")
+        page.goto(f"{orthanc.url}/web-viewer/app/viewer.html?series={picture}")
+        page.wait_for_function(SHOWS_THE_BANNER)
+        page.screenshot(path=tmp_path / "viewer.png")
 
 
 def test_a_real_edema_film_comes_back_with_its_heat_map(tmp_path, data):

@@ -58,7 +58,7 @@ def test_each_outcome_sends_its_own_objects(tmp_path, chest):
 
 
 def test_results_outlast_a_dead_pacs_and_a_restart_and_hold_up_no_one(tmp_path, chest):
-    port, refusals = free_port(), iter([0xA700, 0xC000, 0x0110, 0xA700])
+    port, refusals = free_port(), iter([0xA700, 0xC000, 0x0110, 0xA701])
     with archive() as other:
         settings = config(tmp_path, pacs(port), pacs(other.port, name="other", objects=["report"]))
         with running_node(settings) as node:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from unittest import mock
 
+import psutil
 import pytest
 
 from node.cli.main import main
@@ -69,8 +70,16 @@ class Logged:
             return self._grew.wait_for(lambda: self._ended, seconds)
 
 
+def _listens(process, port):
+    return any(
+        c.laddr.port == port and c.status == "LISTEN"
+        for c in psutil.Process(process.pid).net_connections()
+    )
+
+
 @contextmanager
-def started(command, ready, **options):
+def started(command, ready, port=None, **options):
+    """`port` is for a program that says nothing once it listens."""
     process = subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
@@ -82,6 +91,8 @@ def started(command, ready, **options):
     try:
         logged = Logged(process)
         logged.wait_for(ready)
+        while port and process.poll() is None and not _listens(process, port):
+            logged.wait_for_end(0.05)
         yield logged
     finally:
         process.terminate()

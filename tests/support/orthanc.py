@@ -4,7 +4,7 @@ import io
 import json
 import urllib.request
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydicom import dcmread
 
@@ -18,13 +18,16 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class Orthanc:
     dicom_port: int
     http_port: int
+    headers: dict = field(default_factory=dict)
 
     @property
     def url(self):
         return f"http://127.0.0.1:{self.http_port}"
 
     def request(self, path, body=None):
-        with _DIRECT.open(self.url + path, body, timeout=60) as response:
+        with _DIRECT.open(
+            urllib.request.Request(self.url + path, body, self.headers), timeout=60
+        ) as response:
             return response.read()
 
     def json(self, path, body=None):
@@ -50,6 +53,8 @@ def running_orthanc(folder, dicom_port=None, **settings):
     }
     (folder / "orthanc.json").write_text(json.dumps(config | settings))
     with started(
-        [needs.program("Orthanc", "orthanc"), folder / "orthanc.json"], "Orthanc has started"
+        [needs.program("Orthanc", "orthanc"), folder / "orthanc.json"],
+        "Orthanc has started",
+        cwd=folder,
     ):
         yield orthanc

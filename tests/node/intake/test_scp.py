@@ -10,6 +10,7 @@ from node.demo.films import sample_path
 from node.demo.modality import push
 from node.intake.scp import StorageScp
 from node.ledger.cases import Cases
+from node.service import threads
 from pipeline.errors import SettingsError
 from tests.support.films import frontal
 
@@ -17,8 +18,8 @@ from tests.support.films import frontal
 @pytest.fixture
 def port(admission):
     scp = StorageScp(NodeSettings(port=0), admission)
-    yield scp.port
-    scp.stop()
+    with threads([scp.run]):
+        yield scp.port
 
 
 def associate(port, *contexts):

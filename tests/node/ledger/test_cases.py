@@ -5,7 +5,8 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from node.ledger.cases import Arrival, Cases, Completion
+from node.ledger.arrivals import Arrival
+from node.ledger.cases import Cases, Completion, Planned
 from node.ledger.database import connect, open_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.overview import finished_cases
@@ -23,7 +24,9 @@ class Clock:
 
 
 def done(outcome, *outbox):
-    return Completion(Verdict(outcome, Cause.ACCEPTED, "because"), outbox=outbox)
+    return Completion(
+        Verdict(outcome, Cause.ACCEPTED, "because"), outbox=[Planned(*each) for each in outbox]
+    )
 
 
 def arrival(fingerprint="f", instance_uid=""):

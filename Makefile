@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+JOBS ?= 2
+
+.PHONY: demo test lint oracles docs bundle
+
+demo: $(VENV)/.serve
+	$(BIN)/atcxr demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+
+lint: $(VENV)/.lint $(VENV)/.train
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Torch and PyRadiomics, whose tests skip without them. PyRadiomics builds on Python 3.11 only.
+oracles: $(VENV)/.train
+	$(BIN)/pip install --quiet setuptools wheel versioneer SimpleITK
+	$(BIN)/pip install --quiet --no-build-isolation pyradiomics==3.0.1
+
+docs: $(VENV)/.serve
+	$(BIN)/python -m node.reference_docs docs
+
+# The shipped bundle, from the data sets that docs/contributing.md lists.
+bundle: $(VENV)/.train
+	$(BIN)/atcxr train --out build/bundle --work $(or $(WORK),build/bundle.work) \
+		--images $(ATCXR_TEST_DATA)/nih/images --labels $(ATCXR_TEST_DATA)/nih/labels.csv \
+		--split $(ATCXR_TEST_DATA)/nih/split.csv \
+		--views $(ATCXR_TEST_DATA)/views --lungs $(ATCXR_TEST_DATA)/lungs \
+		--credit "$$(cat pipeline/training/recipes/shipped-credit.md)"
+	mv build/bundle/evaluation build/
+	rm -rf pipeline/models/shipped
+	mv build/bundle pipeline/models/shipped
+
+$(BIN)/pip:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.serve: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@

@@ -1,0 +1,36 @@
+"""What the commands that work on a node's ledger share."""
+
+import getpass
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from node.config import Config
+from node.config_file import load_config
+from node.ledger.database import existing_ledger
+
+
+@contextmanager
+def opened(config: Path) -> Iterator[tuple[Config, sa.Engine]]:
+    """It works beside a running node."""
+    settings = load_config(config, os.environ)
+    ledger = existing_ledger(settings.node.data_dir)
+    try:
+        yield settings, ledger
+    finally:
+        ledger.dispose()
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+def stamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")

@@ -1,0 +1,88 @@
+"""`atcxr retry`, `atcxr discard` and `atcxr reprocess`."""
+
+from typing import Annotated
+
+import typer
+
+from node.cli import options
+from node.cli.terminal import fail, say
+from pipeline.errors import DataError, SettingsError
+
+Searches = Annotated[
+    list[str] | None, typer.Argument(help="Case IDs, accession numbers, patient IDs or UIDs.")
+]
+Destination = Annotated[str | None, typer.Option(help="Only this destination.")]
+
+
+def retry(
+    cases: Searches = None,
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+    destination: Destination = None,
+    _everything: Annotated[
+        bool, typer.Option("--all", help="Every case, as when none is named.")
+    ] = False,
+) -> None:
+    """Try parked and waiting deliveries again now. Nothing withheld or cancelled is sent."""
+    from node.cli.ledger_access import opened, user
+    from node.ledger.deliveries import Deliveries
+    from node.ledger.status import find_cases
+
+    with opened(config) as (settings, ledger):
+        names = [d.name for d in settings.resolved_destinations]
+        chosen = [name for name in names if destination in (None, name, name.split("/")[0])]
+        if destination and not chosen:
+            raise SettingsError(
+                f"no destination is named {destination!r}; the config has {', '.join(names) or 'none'}"
+            )
+        case_ids = [found for search in cases or () for found in find_cases(ledger, search)]
+        say(f"{Deliveries(ledger).retry(user(), chosen, case_ids)} deliveries are due now.")
+
+
+def discard(
+    cases: Searches = None,
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+    destination: Destination = None,
+) -> None:
+    """Give up parked deliveries for good, so that retention can delete their cases."""
+    from node.cli.ledger_access import opened, user
+    from node.ledger.deliveries import Deliveries
+    from node.ledger.status import find_cases
+
+    if not (cases or destination):
+        raise SettingsError("name the cases, or a --destination")
+    with opened(config) as (_, ledger):
+        case_ids = [found for search in cases or () for found in find_cases(ledger, search)]
+        say(
+            f"Gave up {Deliveries(ledger).discard(user(), destination, case_ids)} parked deliveries."
+        )
+
+
+def reprocess(
+    cases: Searches = None,
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Every case that could not be processed.")
+    ] = False,
+) -> None:
+    """Triage kept images again. Each new report names the one that it replaces."""
+    from node import reprocess as again
+    from node.cli.ledger_access import opened, user
+    from node.intake.spool import Spool
+    from node.ledger.status import failed_cases, find_cases
+
+    if not (cases or failed):
+        raise SettingsError("name the cases, or pass --failed")
+    with opened(config) as (settings, ledger):
+        chosen = [found for search in cases or () for found in find_cases(ledger, search)]
+        chosen = list(dict.fromkeys(chosen + (failed_cases(ledger) if failed else [])))
+        queued = 0
+        for case_id in chosen:
+            try:
+                new_id = again.reprocess(ledger, Spool(settings.node.data_dir), case_id, user())
+            except DataError as error:
+                fail(str(error))
+            else:
+                queued += 1
+                say(f"Case {new_id} replaces case {case_id}.")
+    say(f"{queued} of {len(chosen)} cases wait for a worker.")
+    raise typer.Exit(bool(chosen) and not queued)

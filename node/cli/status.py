@@ -1,0 +1,138 @@
+"""`atcxr status` and `atcxr audit`."""
+
+import json
+import time
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from node.cli import options
+from node.cli.terminal import say, show_table
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from node.ledger.status import Status
+
+Search = Annotated[
+    str | None,
+    typer.Argument(help="A case ID, accession number, patient ID, or study or instance UID."),
+]
+_SHOWN = (
+    "state",
+    "sender",
+    "outcome",
+    "cause",
+    "reason",
+    "probability",
+    "shadow",
+    "predecessor_id",
+    "superseded_by",
+)
+
+
+def status(
+    search: Search = None,
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+    as_json: options.Json = False,
+) -> None:
+    """Show what waits, what is parked and why; or everything about some cases."""
+    from node.cli.ledger_access import opened
+    from node.data_folder import is_in_use
+    from node.ledger.status import node_status
+
+    with opened(config) as (settings, ledger):
+        if search is not None:
+            _show_cases(ledger, search, as_json=as_json)
+            return
+        now = node_status(ledger, [d.name for d in settings.resolved_destinations], time.time())
+    running = is_in_use(settings.node.data_dir)
+    if as_json:
+        typer.echo(json.dumps({"running": running, **asdict(now)}, indent=2))
+    else:
+        say(f"The node is {'running' if running else 'not running'}.")
+        _show_node(now)
+
+
+def audit(
+    search: Search = None,
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+    since: Annotated[datetime | None, typer.Option(help="Only from this local time on.")] = None,
+) -> None:
+    """Print the audit record, a line of JSON for each event."""
+    from node.cli.ledger_access import opened, stamp
+    from node.ledger.audit import read_events
+    from node.ledger.status import find_cases
+
+    with opened(config) as (_, ledger):
+        for case_id in [None] if search is None else find_cases(ledger, search):
+            for event in read_events(ledger, since.timestamp() if since else 0, case_id):
+                typer.echo(json.dumps({**asdict(event), "at": stamp(event.at)}))
+
+
+def _age(seconds: float | None) -> str:
+    return "" if seconds is None else str(timedelta(seconds=round(seconds)))
+
+
+def _show_node(now: "Status") -> None:
+    from node.cli.ledger_access import stamp
+
+    say(
+        f"Cases waiting: {now.waiting}"
+        + (f", the oldest for {_age(now.oldest_seconds)}" if now.waiting else "")
+    )
+    say(
+        "In the last 24 hours: "
+        + (", ".join(f"{n} {name}" for name, n in now.outcomes.items()) or "no cases")
+    )
+    tables = {
+        "Destinations": (
+            ("Destination", "Waiting", "Oldest", "Parked", "Problem"),
+            [
+                (q.destination, q.pending, _age(q.oldest_seconds), q.parked, q.problem)
+                for q in now.destinations
+            ],
+        ),
+        "Parked last: mend the cause, then run atcxr retry": (
+            ("Case", "Destination", "Item", "Cause"),
+            [(d.case_id, d.destination, d.item, d.detail) for d in now.parked],
+        ),
+        "Superseded in the last 24 hours": (
+            ("Time", "Case", "Details"),
+            [(stamp(e.at), e.case_id, e.detail) for e in now.superseded],
+        ),
+        "Rejected in the last 24 hours": (
+            ("Time", "Peer", "Reason"),
+            [(stamp(e.at), e.party, e.detail) for e in now.rejected],
+        ),
+    }
+    for title, (headings, rows) in tables.items():
+        if rows:
+            show_table(headings, rows, title)  # type: ignore[arg-type]
+
+
+def _show_cases(ledger: "sa.Engine", search: str, *, as_json: bool) -> None:
+    from node.cli.ledger_access import stamp
+    from node.ledger.overview import case_row
+    from node.ledger.status import deliveries_of, find_cases
+
+    for case_id in find_cases(ledger, search):
+        row, sent = case_row(ledger, case_id), deliveries_of(ledger, case_id)
+        assert row
+        facts = {
+            "case_id": case_id,
+            "received": stamp(row.received_at),
+            **{key: getattr(row, key) for key in _SHOWN},
+        }
+        if as_json:
+            typer.echo(json.dumps({**facts, "deliveries": [asdict(delivery) for delivery in sent]}))
+            continue
+        say("\n".join(f"{key}: {value}" for key, value in facts.items() if value))
+        if sent:
+            show_table(
+                ("Destination", "Item", "State", "Details"),
+                [(d.destination, d.item, d.state, d.detail) for d in sent],
+            )
+        say("")

@@ -1,0 +1,23 @@
+"""What is valid in a config, and still worth a warning."""
+
+from collections.abc import Iterator
+
+from node.config import Config
+from node.delivery.alert_policy import UNCALIBRATED
+from node.intake.access import exposure_warning
+
+
+def config_warnings(config: Config) -> Iterator[str]:
+    if warning := exposure_warning(config.node):
+        yield warning
+    if config.node.shadow:
+        yield "shadow mode is on, so nothing is sent"
+    elif not config.destinations:
+        yield f"no destination is configured, so results stay in {config.node.data_dir}"
+    for destination in config.destinations:
+        if destination.kind == "hl7" and not (config.triage.site or destination.allow_uncalibrated):
+            yield f'destination "{destination.name}": alerts are withheld, because {UNCALIBRATED}'
+        if destination.kind == "hl7" and destination.order_priority:
+            yield f'destination "{destination.name}": order_priority can lower an order that was STAT'
+        if destination.kind == "sender" and not any(peer.host for peer in config.peers):
+            yield f'destination "{destination.name}": no sender has a host under [[peers]]'

@@ -1,0 +1,116 @@
+"""A destination that takes STOW-RS (PS3.18 10.5)."""
+
+import io
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import httpx
+from pydicom import dcmwrite
+from pydicom.errors import InvalidDicomError
+
+from node.delivery.destinations import DicomWebDestination
+from node.delivery.sender import Receipt, UnreachableError
+from node.delivery.stored_object import stored_object
+from node.intake.spool import Spool
+from node.ledger.deliveries import Parcel
+from node.ledger.tables import DeliveryState
+from node.tls import ClientTls, connection_trouble
+from pipeline.errors import describe
+
+_FAILED_SOP_SEQUENCE = "00081198"
+_ABOUT_THE_OBJECT = (400, 409, 413, 415, 422)
+
+
+class DicomWebSender:
+    def __init__(self, destination: DicomWebDestination, spool: Spool) -> None:
+        self._destination, self._spool, self._url = destination, spool, destination.url
+        tls = destination.tls or ClientTls()
+        self._tls = tls.context()
+        self._extensions = {"sni_hostname": tls.server_name} if tls.server_name else {}
+        self._client().close()  # a missing secret should stop the start
+
+    def check(self) -> str:
+        with self._session() as client:
+            self._require_service(
+                client.options(f"{self._url}/studies", extensions=self._extensions), 405
+            )
+        return f"{self._url} answers; STOW-RS cannot be asked which SOP classes it takes"
+
+    def send(self, parcels: Iterable[Parcel]) -> Iterator[Receipt]:
+        with self._session() as client:
+            for parcel in parcels:
+                try:
+                    yield self._store(client, parcel)
+                except (OSError, InvalidDicomError) as error:
+                    yield Receipt.refused(
+                        parcel, f"the {parcel.item} cannot be read: {describe(error)}"
+                    )
+                except (
+                    httpx.ReadError,
+                    httpx.ReadTimeout,
+                    httpx.WriteError,
+                    httpx.WriteTimeout,
+                    httpx.RemoteProtocolError,
+                ):
+                    yield Receipt.again(parcel, f"{self._url} closed, or did not answer in time")
+
+    def _store(self, client: httpx.Client, parcel: Parcel) -> Receipt:
+        dataset, boundary = stored_object(self._spool, parcel), uuid.uuid4().hex
+        dcmwrite(file := io.BytesIO(), dataset, enforce_file_format=True)
+        opening = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n"
+        response = client.post(
+            f"{self._url}/studies",
+            content=opening.encode() + file.getvalue() + f"\r\n--{boundary}--\r\n".encode(),
+            headers={
+                "Content-Type": f'multipart/related; type="application/dicom"; boundary={boundary}'
+            },
+            extensions=self._extensions,
+        )
+        status = response.status_code
+        if status in _ABOUT_THE_OBJECT or (response.is_success and _lists_a_failure(response)):
+            return Receipt.refused(parcel, f"{self._url} refused the {parcel.item} (HTTP {status})")
+        self._require_service(response)
+        if "html" in response.headers.get("Content-Type", "") and response.is_success:
+            raise UnreachableError(f"{self._url} answered with a web page; check url")
+        if not response.is_success:
+            return Receipt.again(parcel, f"{self._url} failed with HTTP {status}")
+        return Receipt(parcel, DeliveryState.STORED, f"HTTP {status}, as {dataset.SOPInstanceUID}")
+
+    def _require_service(self, response: httpx.Response, harmless: int | None = None) -> None:
+        status = response.status_code
+        if status in (401, 403):
+            raise UnreachableError(
+                f"{self._url} refused us (HTTP {status}); check the password or token"
+            )
+        if status != harmless and (status in (404, 405) or 300 <= status < 400):
+            raise UnreachableError(f"{self._url} is no DICOMweb root (HTTP {status}); check url")
+
+    @contextmanager
+    def _session(self) -> Iterator[httpx.Client]:
+        try:
+            with self._client() as client:
+                yield client
+        except httpx.HTTPError as error:
+            raise UnreachableError(f"{self._url} {connection_trouble(error)}") from error
+
+    def _client(self) -> httpx.Client:
+        settings = self._destination
+        headers = {"Accept": "application/dicom+json"}
+        if settings.token:
+            headers["Authorization"] = f"Bearer {settings.token.reveal()}"
+        return httpx.Client(
+            auth=(settings.username or "", settings.password.reveal())
+            if settings.password
+            else None,
+            headers=headers,
+            timeout=settings.timeout_seconds,
+            verify=self._tls,
+            trust_env=False,  # patient data takes no proxy that happens to be set
+        )
+
+
+def _lists_a_failure(response: httpx.Response) -> bool:
+    with suppress(ValueError, LookupError, TypeError):
+        return bool(response.json()[_FAILED_SOP_SEQUENCE]["Value"])
+    return False

@@ -1,0 +1,129 @@
+"""A destination that takes HL7 alerts over MLLP."""
+
+import asyncio
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import hl7
+from hl7.mllp import InvalidBlockError, open_hl7_connection
+from pydicom import Dataset
+
+from node.delivery.alert_policy import AlertPolicy
+from node.delivery.destinations import Hl7Destination
+from node.delivery.hl7_message import Alert, build_message
+from node.delivery.sender import Receipt, UnreachableError
+from node.intake.spool import TRACE, Spool
+from node.ledger.deliveries import Parcel
+from node.ledger.tables import DeliveryState
+from node.tls import connection_trouble
+from pipeline.ingest.header import header_text
+from pipeline.ingest.sources import source_header
+
+
+class Hl7Sender:
+    def __init__(self, destination: Hl7Destination, spool: Spool, policy: AlertPolicy) -> None:
+        self._destination, self._spool, self._policy = destination, spool, policy
+        self._peer = f"{destination.host}:{destination.port}"
+        self._tls = destination.tls.context() if destination.tls else None
+
+    def check(self) -> str:
+        asyncio.run(self._exchange(None))
+        return f"{self._peer} takes connections; no message was sent"
+
+    def send(self, parcels: Iterable[Parcel]) -> Iterator[Receipt]:
+        for parcel in parcels:
+            header = source_header(self._spool.image(parcel.case_id)) or Dataset()
+            if reason := self._policy.objection(parcel, header):
+                yield Receipt(parcel, DeliveryState.WITHHELD, reason)
+            else:
+                yield self._send(parcel, header)
+
+    def _send(self, parcel: Parcel, header: Dataset) -> Receipt:
+        for keyword, words in (
+            ("PatientID", "patient ID"),
+            ("AccessionNumber", "accession number"),
+        ):
+            if not header_text(header, keyword):
+                return Receipt(
+                    parcel, DeliveryState.PARKED, f"the image has no {words} to match an order by"
+                )
+        try:
+            alert = self._alert(parcel)
+            message = build_message(alert, header, self._destination)
+        except UnicodeEncodeError:
+            return Receipt(
+                parcel, DeliveryState.PARKED, "the header has letters that character_set lacks"
+            )
+        except OSError as error:
+            return Receipt.refused(parcel, f"the trace cannot be read: {error.strerror}")
+        try:
+            code, answered, error_code = _acknowledgement(asyncio.run(self._exchange(message)))
+        except (TimeoutError, EOFError, ConnectionError):
+            return Receipt.again(parcel, f"{self._peer} closed, or did not acknowledge in time")
+        except (hl7.HL7Exception, InvalidBlockError, LookupError, ValueError):
+            return Receipt.again(parcel, f"{self._peer} answered with no HL7 acknowledgement")
+        if answered != alert.control_id and (answered or code in ("AA", "CA")):
+            return Receipt.again(parcel, f"{self._peer} acknowledged another message")
+        match code:
+            case "AA" | "CA":
+                return Receipt(parcel, DeliveryState.STORED, f"{code}, control ID {answered}")
+            case "AE" | "CE":
+                problem = (
+                    f"{self._peer} found an error in the message ({code}{error_code}); see its log"
+                )
+                return Receipt(parcel, DeliveryState.PARKED, problem)
+            case "AR" | "CR":  # HL7 2.9.2.2: for reasons other than the content, so try again
+                return Receipt.again(
+                    parcel, f"{self._peer} rejected the message ({code}{error_code})"
+                )
+        return Receipt.again(parcel, f"{self._peer} answered with an unknown acknowledgement code")
+
+    def _alert(self, parcel: Parcel) -> Alert:
+        trace = json.loads(
+            (self._spool.results(parcel.case_id, parcel.attempt) / TRACE).read_bytes()
+        )
+        return Alert(
+            control_id=parcel.case_id[:20],
+            made_at=datetime.fromtimestamp(parcel.finished_at, UTC).astimezone(),
+            outcome=parcel.outcome,
+            headline=trace["headline"],
+            probability=trace["probability"],
+            comment=trace["text"],
+        )
+
+    async def _exchange(self, message: bytes | None) -> bytes:
+        destination = self._destination
+        name = (destination.tls.server_name or destination.host) if destination.tls else None
+        try:
+            async with asyncio.timeout(destination.timeout_seconds):
+                reader, writer = await open_hl7_connection(
+                    destination.host, destination.port, ssl=self._tls, server_hostname=name
+                )
+        except OSError as error:
+            raise UnreachableError(f"{self._peer} {connection_trouble(error)}") from error
+        try:
+            if message is None:
+                return b""
+            async with asyncio.timeout(destination.timeout_seconds):
+                writer.writeblock(message)
+                await writer.drain()
+                return bytes(await reader.readblock())
+        except TimeoutError:
+            raise
+        except OSError as error:  # TLS 1.3 refuses a client's certificate only now
+            raise UnreachableError(f"{self._peer} {connection_trouble(error)}") from error
+        finally:
+            writer.close()
+            with suppress(OSError):
+                await asyncio.wait_for(writer.wait_closed(), 1)
+
+
+def _acknowledgement(block: bytes) -> tuple[str, str, str]:
+    """MSA-1, MSA-2 and the number in ERR-3. An acknowledgement's text may name the patient."""
+    answer = hl7.parse(block.decode("latin-1").replace("\r\n", "\r").replace("\n", "\r"))
+    number = ""
+    with suppress(LookupError):
+        number = answer["ERR.F3"]
+    return answer["MSA.F1"], answer["MSA.F2"], f", error {number[:3]}" if number.isdigit() else ""

@@ -1,0 +1,39 @@
+"""The sender for each kind of destination."""
+
+from node.config import Config
+from node.delivery.alert_policy import AlertPolicy
+from node.delivery.destinations import (
+    DicomDestination,
+    DicomWebDestination,
+    FolderDestination,
+    Hl7Destination,
+    Resolved,
+)
+from node.delivery.dicom import DicomSender
+from node.delivery.dicomweb import DicomWebSender
+from node.delivery.folder import FolderSender
+from node.delivery.hl7 import Hl7Sender
+from node.delivery.sender import Sender
+from node.intake.spool import Spool
+from node.ledger.deliveries import Deliveries
+from pipeline.errors import SettingsError
+
+
+def sender_for(destination: Resolved, config: Config, deliveries: Deliveries) -> Sender:
+    spool = Spool(config.node.data_dir)
+    try:
+        match destination:
+            case DicomDestination():
+                return DicomSender(destination, config.node.ae_title, spool, config.results)
+            case DicomWebDestination():
+                return DicomWebSender(destination, spool)
+            case Hl7Destination():
+                return Hl7Sender(
+                    destination,
+                    spool,
+                    AlertPolicy(destination, deliveries, bool(config.triage.site)),
+                )
+            case FolderDestination():
+                return FolderSender(destination, spool)
+    except SettingsError as error:
+        raise SettingsError(f'destination "{destination.name}": {error}') from error

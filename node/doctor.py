@@ -1,0 +1,152 @@
+"""Checks of everything that a node needs, each with its remedy."""
+
+import os
+import shutil
+import socket
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from cryptography import x509
+
+from node.config import Config, NodeSettings
+from node.config_warnings import config_warnings
+from node.data_folder import is_in_use
+from node.delivery.destinations import Resolved
+from node.delivery.senders import sender_for
+from node.ledger.database import FILE, connect, existing_ledger
+from node.ledger.deliveries import Deliveries
+from node.ledger.status import node_status
+from pipeline.errors import AtcxrError, SettingsError, describe
+from pipeline.triage import Pipeline
+
+_RENEW_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    result: Literal["ok", "warning", "failed"]
+    message: str
+
+
+class _ConcernError(Exception):
+    """It works today, and needs attention."""
+
+
+def examine(config: Config) -> Iterator[Check]:
+    yield from (Check("config", "warning", warning) for warning in config_warnings(config))
+    checks: dict[str, Callable[[], str]] = {
+        "bundle": partial(_bundle, config),
+        "site profile": partial(_site, config),
+        "disk": partial(_disk, config.node),
+        "ledger": partial(_ledger, config),
+        "port": partial(_port, config.node),
+    }
+    if config.watch:
+        checks["watched folder"] = partial(_watched, config.watch.path)
+    if tls := config.node.tls:
+        checks["tls"] = lambda: (
+            f"the key fits, and {tls.context().minimum_version.name} is the least version"
+        )
+    for settings in (tls, *(getattr(d, "tls", None) for d in config.resolved_destinations)):
+        for key in ("certificate", "ca", "client_ca"):
+            if file := getattr(settings, key, None):
+                checks[f"certificate {file}"] = partial(_certificate, file)
+    for destination in config.resolved_destinations:
+        checks[f'destination "{destination.name}"'] = partial(_destination, destination, config)
+    for subject, check in checks.items():
+        try:
+            yield Check(subject, "ok", check())
+        except _ConcernError as concern:
+            yield Check(subject, "warning", str(concern))
+        except (AtcxrError, OSError) as error:
+            yield Check(subject, "failed", describe(error))
+
+
+def _bundle(config: Config) -> str:
+    pipeline = Pipeline(config.triage)
+    pipeline.exercise()
+    return f"{pipeline.bundle.version} matches its checksums, and every network runs"
+
+
+def _site(config: Config) -> str:
+    if not config.triage.site:
+        raise _ConcernError(
+            "there is none, and reports say so; run atcxr calibrate, then set triage.site"
+        )
+    return f"{config.triage.site} is set"
+
+
+def _disk(node: NodeSettings) -> str:
+    folder = next(folder for folder in (node.data_dir, *node.data_dir.parents) if folder.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise SettingsError(
+            f"{folder} cannot be written; give it to the service's user, or change node.data_dir"
+        )
+    free = shutil.disk_usage(folder).free >> 20
+    advice = (
+        f"{free:,} MB are free, and intake stops at {node.min_free_mb:,}; "
+        "free some space, or shorten retention.pixels_days"
+    )
+    if free < node.min_free_mb:
+        raise SettingsError(advice)
+    if free < 2 * node.min_free_mb:
+        raise _ConcernError(advice)
+    return f"{free:,} MB are free for {node.data_dir}"
+
+
+def _ledger(config: Config) -> str:
+    if not (config.node.data_dir / FILE).exists():
+        return "it is made at the first start"
+    ledger = existing_ledger(config.node.data_dir)
+    status = node_status(ledger, [], datetime.now(UTC).timestamp())
+    ledger.dispose()
+    if parked := sum(queue.parked for queue in status.destinations):
+        raise _ConcernError(
+            f"{parked} deliveries are parked; see atcxr status, then run atcxr retry"
+        )
+    return f"it opens, and {status.waiting} cases wait"
+
+
+def _port(node: NodeSettings) -> str:
+    where = f"{node.host}:{node.port}"
+    try:
+        family, *_ = socket.getaddrinfo(node.host, node.port)[0]
+        socket.create_server((node.host, node.port), family=family).close()
+    except OSError as error:
+        if is_in_use(node.data_dir):
+            return f"{where} is taken, and this node is running"
+        raise SettingsError(
+            f"cannot listen on {where}: {str(error.strerror).split(' (while')[0]}; "
+            "change node.host or node.port, or stop the program that holds the port"
+        ) from error
+    return f"{where} is free"
+
+
+def _watched(folder: Path) -> str:
+    if folder.exists() and not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
+        raise SettingsError(f"{folder} cannot be read as a folder; let the service's user read it")
+    return f"{folder} can be read" if folder.exists() else f"{folder} is made at the first start"
+
+
+def _certificate(file: Path) -> str:
+    try:
+        chain = x509.load_pem_x509_certificates(file.read_bytes())
+    except ValueError as error:
+        raise SettingsError("it holds no PEM certificate; convert it with openssl x509") from error
+    now, start, end = datetime.now(UTC), chain[0].not_valid_before_utc, chain[0].not_valid_after_utc
+    if now < start:
+        raise SettingsError(f"it is not valid before {start:%Y-%m-%d}; check this machine's clock")
+    if now > end:
+        raise SettingsError(f"it expired on {end:%Y-%m-%d}; renew it")
+    if (end - now).days < _RENEW_DAYS:
+        raise _ConcernError(f"it expires on {end:%Y-%m-%d}; renew it")
+    return f"valid until {end:%Y-%m-%d}"
+
+
+def _destination(destination: Resolved, config: Config) -> str:
+    return sender_for(destination, config, Deliveries(connect(config.node.data_dir))).check()

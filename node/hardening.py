@@ -1,0 +1,179 @@
+"""Cures for faults of stock pynetdicom 3.0. All that touches its private parts is here.
+
+Each cure changes one association and nothing global. `tests/node/test_hardening.py` shows the
+fault that each one prevents.
+"""
+
+import io
+import queue
+import select
+import socket
+import ssl
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pynetdicom import AE, evt
+from pynetdicom.association import Association
+from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.transport import AssociationServer, AssociationSocket, RequestHandler
+
+# Four times what we announce, for peers that count badly and for long association requests.
+LARGEST_PDU_BYTES = 2**20
+
+_BUSY_SECONDS = 0.25
+_BUSY_POLL_MS, _QUIET_POLL_MS = 1, 100
+_QUIET_SECONDS = 0.5
+
+
+class _Socket(AssociationSocket):
+    last_traffic: float
+
+    @property
+    def ready(self) -> bool:
+        """Waits for data. Stock code sleeps and asks again, a thousand times a second."""
+        connection = self.socket
+        if connection is None or not self._is_connected:
+            return False
+        if isinstance(connection, ssl.SSLSocket) and connection.pending():
+            return True
+        busy = time.monotonic() - self.last_traffic < _BUSY_SECONDS
+        try:
+            waiting = select.poll()
+            waiting.register(connection, select.POLLIN)
+            if not waiting.poll(_BUSY_POLL_MS if busy else _QUIET_POLL_MS):
+                return False
+            return self._has_data(connection)
+        except (OSError, ValueError):
+            self.event_queue.put("Evt17")  # transport connection closed
+            return False
+
+    def _has_data(self, connection: socket.socket) -> bool:
+        """TLS 1.3 sends session tickets, which make a socket readable and are no data."""
+        if not isinstance(connection, ssl.SSLSocket) or self._ahead:
+            return True
+        timeout = connection.gettimeout()
+        connection.setblocking(False)
+        try:
+            self._ahead = connection.recv(1)
+        except ssl.SSLWantReadError:
+            return False
+        finally:
+            connection.settimeout(timeout)
+        return True
+
+    _ahead = b""
+
+    def recv(self, nr_bytes: int) -> bytearray:
+        """Into one buffer, not 4 kB at a time, and never more than a PDU may hold."""
+        if nr_bytes > LARGEST_PDU_BYTES or not (connection := self.socket):
+            raise ConnectionAbortedError
+        buffer, got = bytearray(nr_bytes), len(self._ahead)
+        buffer[:got], self._ahead = self._ahead, b""
+        with memoryview(buffer) as view:
+            while got < nr_bytes:
+                _acknowledge_at_once(connection)
+                if not (count := connection.recv_into(view[got:])):
+                    return buffer[:got]
+                got += count
+                self.last_traffic = time.monotonic()
+        return buffer
+
+    def send(self, bytestream: bytes) -> None:
+        super().send(bytestream)
+        self.last_traffic = time.monotonic()
+        if self.socket and self.socket.fileno() >= 0:
+            _acknowledge_at_once(self.socket)
+
+
+def _acknowledge_at_once(connection: socket.socket) -> None:
+    """DCMTK writes a PDU in two parts and waits for the first to be acknowledged: 40 ms each."""
+    if hasattr(socket, "TCP_QUICKACK"):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+def harden(event: evt.Event) -> None:
+    """For EVT_CONN_OPEN, on either side."""
+    association = event.assoc
+    transport: Any = association.dul.socket
+    transport.__class__ = _Socket
+    transport.last_traffic = time.monotonic()
+    transport.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Without this, a peer that stalls inside a PDU holds the association for good.
+    transport.socket.settimeout(association.network_timeout)
+    association.dul._run_loop_delay = 1e-5
+    if association.is_acceptor:
+        _sleep_between_messages(association)
+
+
+def _sleep_between_messages(association: Association) -> None:
+    """The acceptor's second loop polls too. It now waits, and whatever concerns it wakes it."""
+    messages = association.dimse.msg_queue
+
+    def next_message(block: bool = False) -> Any:
+        try:
+            return messages.get(timeout=association.dimse_timeout if block else _QUIET_SECONDS)
+        except queue.Empty:
+            return None, None
+
+    def wake(event: evt.Event) -> None:
+        if not event.action.startswith(("DT", "AE")):  # a release, an abort or a close
+            messages.put((None, None))
+        if event.next_state == "Sta1" and association.requestor.primitive is None:
+            association.dul.to_user_queue.put(None)  # type: ignore[arg-type]  # no request will come
+
+    association.dimse.get_msg = next_message  # type: ignore[method-assign]
+    association.bind(evt.EVT_FSM_TRANSITION, wake)
+
+
+def stream_data_sets(
+    association: Association, sink_for: Callable[[DIMSEMessage], io.BytesIO]
+) -> None:
+    """Each incoming data set is written to a sink of ours, instead of being held in memory."""
+    dimse, receive = association.dimse, association.dimse.receive_primitive
+
+    def receive_into_sink(primitive: Any) -> None:
+        if dimse.message is None:
+            dimse.message = DIMSEMessage()
+            dimse.message.data_set = sink_for(dimse.message)
+        receive(primitive)
+
+    dimse.receive_primitive = receive_into_sink  # type: ignore[method-assign]
+
+
+def silent_seconds(association: Association) -> float:
+    return time.monotonic() - getattr(association.dul.socket, "last_traffic", time.monotonic())
+
+
+class Acceptor:
+    """Binds the port, and leaves accepting to the caller.
+
+    Stock code shakes hands in the accepting thread, where one silent peer stops all others, and
+    gives every connection a slot before it has said a word.
+    """
+
+    def __init__(
+        self, entity: AE, address: tuple[str, int], handlers: list[evt.EventHandlerType]
+    ) -> None:
+        self._server: AssociationServer = entity.make_server(address, evt_handlers=handlers)
+        assert self._server.socket
+        self.listener: socket.socket = self._server.socket
+        self.listener.listen(socket.SOMAXCONN)
+
+    def serve(
+        self, connection: socket.socket, address: Any, prepare: Callable[[Association], None]
+    ) -> None:
+        """Runs one association to its end, in the caller's thread."""
+
+        class Handler(RequestHandler):
+            def handle(self) -> None:
+                association = self._create_association()
+                evt.trigger(association, evt.EVT_CONN_OPEN, {"address": address})
+                prepare(association)
+                try:
+                    association.run_reactor()
+                finally:
+                    association.dul.kill_dul()
+                    association.dul.join()
+
+        Handler(connection, address, self._server)

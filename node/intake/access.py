@@ -1,0 +1,64 @@
+"""Who may send, and a record of who was turned away."""
+
+import ipaddress
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from node.config import NodeSettings
+
+log = logging.getLogger(__name__)
+
+_RECORDS_A_MINUTE = 20
+
+
+class Access:
+    def __init__(self, settings: NodeSettings, note: Callable[[str, str, str], None]) -> None:
+        self._settings, self._note = settings, note
+        self._minute, self._lock = 0, threading.Lock()
+        self._recorded: set[tuple[str, str]] = set()
+
+    def admits(self, address: str) -> bool:
+        networks, host = self._settings.allowed_addresses, ipaddress.ip_address(address)
+        host = getattr(host, "ipv4_mapped", None) or host
+        if networks and not any(host in network for network in networks):
+            self.turn_away(address, "its address is not in node.allowed_addresses")
+            return False
+        return True
+
+    def turn_away(self, party: str, reason: str) -> None:
+        """A peer that tries again and again must not fill the log or the ledger."""
+        with self._lock:
+            if self._minute != (minute := int(time.monotonic() / 60)):
+                self._minute, self._recorded = minute, set()
+            if (party, reason) in self._recorded or len(self._recorded) >= _RECORDS_A_MINUTE:
+                return
+            self._recorded.add((party, reason))
+        with suppress(SQLAlchemyError):  # the disk may be full
+            self._note("rejected", party, reason)
+        log.warning("rejected %s: %s", party, reason)
+
+
+def exposure_warning(settings: NodeSettings) -> str | None:
+    guarded = (
+        settings.allowed_addresses
+        or settings.allowed_ae_titles
+        or (settings.tls and settings.tls.client_ca)
+    )
+    if guarded or is_loopback(settings.host):
+        return None
+    return (
+        f"listening on {settings.host} with no allow-list: anyone who reaches the port can send images; "
+        "set node.allowed_addresses or node.allowed_ae_titles"
+    )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,133 @@
+"""Decides which connections get a thread, so that those who say nothing cost next to nothing."""
+
+import errno
+import logging
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipeline.errors import describe
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING = 200
+_FIRST_WORD_SECONDS = 15
+_YIELD_SECONDS = 2  # when every place is taken, a peer this silent gives up its own
+_TICK_SECONDS = 0.1
+
+
+@dataclass(eq=False)
+class Guest:
+    connection: socket.socket
+    address: Any
+    since: float = field(default_factory=time.monotonic)
+    silence: Callable[[], float] | None = None
+    """How long we have waited for it. Until it is set, the time since `since` counts."""
+
+    def silent_seconds(self) -> float:
+        return self.silence() if self.silence else time.monotonic() - self.since
+
+    def hang_up(self) -> None:
+        with suppress(OSError):  # SSLSocket's own method would hand its reader raw ciphertext
+            socket.socket.shutdown(self.connection, socket.SHUT_RDWR)
+
+
+class Doorway:
+    def __init__(
+        self,
+        listener: socket.socket,
+        places: int,
+        admits: Callable[[str], bool],
+        serve: Callable[[Guest], None],
+    ) -> None:
+        self._listener, self._places, self._admits, self._serve = listener, places, admits, serve
+        self._selector = selectors.DefaultSelector()
+        self._silent: list[Guest] = []
+        self._queued: list[Guest] = []
+        self._served: dict[Guest, threading.Thread] = {}
+
+    def run(self, stop: threading.Event) -> None:
+        """At the end, what is half received is dropped. It was not acknowledged, so it comes again."""
+        self._listener.setblocking(False)
+        self._selector.register(self._listener, selectors.EVENT_READ)
+        while not stop.is_set():
+            try:
+                self._step(stop)
+            except Exception as error:  # out of files or threads, which passes
+                log.error("a connection cannot be taken: %s", describe(error))
+                stop.wait(1)
+        self._listener.close()
+        self._selector.close()
+        for guest in self._silent + self._queued:
+            guest.connection.close()
+        for guest in self._served:
+            guest.hang_up()
+        for thread in self._served.values():
+            thread.join()
+
+    def _step(self, stop: threading.Event) -> None:
+        for key, _ in self._selector.select(0.01 if self._queued else _TICK_SECONDS):
+            if key.data in self._silent:
+                self._hear(key.data)
+            elif key.data is None and len(self._queued) < MAX_WAITING:
+                self._accept()
+            elif key.data is None:
+                stop.wait(0.01)  # the others wait in the kernel's queue
+        while self._silent and (
+            len(self._silent) > MAX_WAITING
+            or self._silent[0].silent_seconds() > _FIRST_WORD_SECONDS
+        ):
+            self._forget(self._silent[0]).close()
+        self._served = {
+            guest: thread for guest, thread in self._served.items() if thread.is_alive()
+        }
+        while self._queued and len(self._served) < self._places:
+            self._seat(self._queued[0])
+            del self._queued[0]
+        if self._queued:
+            for guest in sorted(self._served, key=Guest.silent_seconds)[-len(self._queued) :]:
+                if guest.silent_seconds() > _YIELD_SECONDS:
+                    guest.hang_up()
+
+    def _accept(self) -> None:
+        try:
+            connection, address = self._listener.accept()
+        except OSError as error:
+            if error.errno in (errno.EAGAIN, errno.ECONNABORTED):
+                return
+            raise
+        if not self._admits(address[0]):
+            connection.close()
+            return
+        self._silent.append(guest := Guest(connection, address))
+        self._selector.register(connection, selectors.EVENT_READ, guest)
+
+    def _hear(self, guest: Guest) -> None:
+        connection = self._forget(guest)
+        with suppress(OSError):
+            if connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+                self._queued.append(guest)
+                return
+        connection.close()
+
+    def _forget(self, guest: Guest) -> socket.socket:
+        self._silent.remove(guest)
+        self._selector.unregister(guest.connection)
+        return guest.connection
+
+    def _seat(self, guest: Guest) -> None:
+        def serve() -> None:
+            try:
+                self._serve(guest)
+            finally:
+                guest.connection.close()
+
+        guest.since = time.monotonic()
+        guest.connection.settimeout(_FIRST_WORD_SECONDS)
+        (thread := threading.Thread(target=serve)).start()
+        self._served[guest] = thread

@@ -1,0 +1,107 @@
+"""How an image becomes a case, and what becomes of earlier cases of the same instance."""
+
+import logging
+from dataclasses import asdict, dataclass
+
+import sqlalchemy as sa
+
+from node.ledger.audit import Event, record
+from node.ledger.tables import UNDELIVERED, CaseState, DeliveryState, Kept, cases, deliveries
+from node.logs import about
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    sender: str
+    origin: str
+    fingerprint: str
+    instance_uid: str = ""
+    study_uid: str = ""
+    patient_id: str = ""
+    accession: str = ""
+    subject: str = ""
+    syntax: str = ""
+    device: str = ""
+    shadow: bool = False
+
+    @property
+    def party(self) -> str:
+        """A watched file's path may name its patient."""
+        return f"{self.sender}@{self.origin}" if self.sender else "watched folder"
+
+
+def add_case(db: sa.Connection, now: float, case_id: str, arrival: Arrival) -> str:
+    """The case that holds this image: the new one, unless it repeats a current one."""
+    current = db.execute(_current(arrival.instance_uid)).all() if arrival.instance_uid else []
+    # A film that only a shadowed sender has sent is still new when a live one sends it.
+    current = [case for case in current if arrival.shadow or not case.shadow]
+    for case in current:
+        if (case.subject, case.fingerprint) == (arrival.subject, arrival.fingerprint):
+            record(db, Event(now, "received again", case.id, arrival.party))
+            return str(case.id)
+    earlier = current[0] if current else None
+    # Other bytes in another transfer syntax may be the same picture. Only a worker can tell.
+    recoded = bool(earlier) and all(
+        case.subject == arrival.subject and case.syntax != arrival.syntax for case in current
+    )
+    insert_case(db, now, case_id, arrival, earlier.id if earlier else None, may_repeat=recoded)
+    record(db, Event(now, "received", case_id, arrival.party))
+    if earlier and not recoded:
+        supersede(db, now, case_id)
+    return case_id
+
+
+def insert_case(
+    db: sa.Connection,
+    now: float,
+    case_id: str,
+    arrival: Arrival,
+    predecessor: str | None,
+    *,
+    may_repeat: bool = False,
+) -> None:
+    fresh = {"state": CaseState.WAITING, "attempt": 0, "crashes": 0, "kept": Kept.EVERYTHING}
+    links = {"predecessor_id": predecessor, "may_repeat": may_repeat}
+    db.execute(
+        cases.insert(), {"id": case_id, "received_at": now, **fresh, **links, **asdict(arrival)}
+    )
+
+
+def supersede(db: sa.Connection, now: float, case_id: str) -> None:
+    """This case replaces the earlier ones of its instance. What they have not sent is cancelled."""
+    new = db.execute(cases.select().where(cases.c.id == case_id)).one()
+    earlier = db.execute(_current(new.instance_uid)).all() if new.instance_uid else []
+    if not earlier or new.predecessor_id not in [case.id for case in earlier]:
+        earlier = db.execute(cases.select().where(cases.c.id == new.predecessor_id)).all()
+    for old in earlier:
+        if (
+            old.id == case_id
+            or old.received_at > new.received_at
+            or (new.shadow and not old.shadow)
+        ):
+            continue  # shadow mode changes nothing that is live
+        db.execute(cases.update().where(cases.c.id == old.id).values(superseded_by=case_id))
+        its = deliveries.c.case_id == old.id
+        db.execute(
+            deliveries.update()
+            .where(its, deliveries.c.state.in_(UNDELIVERED))
+            .values(
+                state=DeliveryState.CANCELLED,
+                detail=f"superseded by case {case_id}",
+                settled_at=now,
+            )
+        )
+        sent = db.execute(
+            deliveries.select().where(its, deliveries.c.state == DeliveryState.STORED)
+        )
+        listed = "; ".join(f'{d.item} at "{d.destination}" ({d.detail})' for d in sent) or "nothing"
+        detail = f"by case {case_id}. Already sent: {listed}"
+        record(db, Event(now, "superseded", old.id, detail=detail))
+        log.warning("superseded %s", detail, extra=about(old.id))
+
+
+def _current(instance_uid: str) -> sa.Select[tuple[object, ...]]:
+    same = (cases.c.instance_uid == instance_uid) & cases.c.superseded_by.is_(None)
+    return cases.select().where(same).order_by(cases.c.shadow, cases.c.received_at)

@@ -1,0 +1,38 @@
+"""The audit record: what came from whom, and went where. It holds no patient identifier."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from node.ledger.database import reading
+from node.ledger.tables import events
+
+_PAGE = 1000
+
+
+@dataclass(frozen=True)
+class Event:
+    at: float
+    action: str
+    case_id: str | None = None
+    party: str = ""
+    """A peer, a destination or a user."""
+    detail: str = ""
+
+
+def record(db: sa.Connection, event: Event) -> None:
+    """In the transaction of what it records."""
+    db.execute(events.insert(), vars(event))
+
+
+def read_events(engine: sa.Engine, since: float = 0, case_id: str | None = None) -> Iterator[Event]:
+    query = events.select().where(events.c.at >= since).order_by(events.c.id).limit(_PAGE)
+    query, last = query.where(events.c.case_id == case_id) if case_id else query, 0
+    while True:
+        with reading(engine) as db:
+            rows = db.execute(query.where(events.c.id > last)).all()
+        if not rows:
+            return
+        yield from (Event(row.at, row.action, row.case_id, row.party, row.detail) for row in rows)
+        last = rows[-1].id

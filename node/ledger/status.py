@@ -1,0 +1,131 @@
+"""What an administrator asks of the ledger. No answer holds a patient identifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from node.ledger.audit import Event
+from node.ledger.database import reading
+from node.ledger.overview import outcome_counts
+from node.ledger.tables import CaseState, DeliveryState, cases, deliveries, events, results
+from pipeline.errors import DataError
+from pipeline.verdict import Cause
+
+DAY = 86400
+_LISTED = 50
+
+
+@dataclass(frozen=True)
+class Queue:
+    destination: str
+    pending: int
+    parked: int
+    oldest_seconds: float | None
+    problem: str
+
+
+@dataclass(frozen=True)
+class Delivery:
+    case_id: str
+    destination: str
+    item: str
+    state: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Status:
+    waiting: int
+    oldest_seconds: float | None
+    outcomes: dict[str, int]
+    """Of the last day, as are `superseded` and `rejected`."""
+    destinations: list[Queue]
+    parked: list[Delivery]
+    superseded: list[Event]
+    rejected: list[Event]
+
+
+def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Status:
+    outcomes = outcome_counts(engine, now - DAY, now)
+    unfinished = cases.c.state.in_([CaseState.WAITING, CaseState.WORKING])
+    parked = deliveries.c.state == DeliveryState.PARKED
+    with reading(engine) as db:
+        waiting, oldest = db.execute(
+            sa.select(sa.func.count(), sa.func.min(cases.c.received_at)).where(unfinished)
+        ).one()
+        strays = db.scalars(sa.select(deliveries.c.destination).where(parked).distinct())
+        return Status(
+            waiting=waiting,
+            oldest_seconds=now - oldest if waiting else None,
+            outcomes={outcome.value: count for outcome, count in outcomes.items()},
+            destinations=[_queue(db, name, now) for name in dict.fromkeys([*configured, *strays])],
+            parked=_deliveries(db, parked),
+            superseded=_recent(db, "superseded", now),
+            rejected=_recent(db, "rejected", now),
+        )
+
+
+def deliveries_of(engine: sa.Engine, case_id: str) -> list[Delivery]:
+    with reading(engine) as db:
+        return _deliveries(db, deliveries.c.case_id == case_id)[::-1]
+
+
+def find_cases(engine: sa.Engine, text: str) -> list[str]:
+    """By case ID or its start, accession number, patient ID, or study or instance UID."""
+    text = text.strip()
+    matches = [
+        cases.c[name] == text for name in ("accession", "patient_id", "study_uid", "instance_uid")
+    ]
+    if len(text) >= 6:
+        matches.append(cases.c.id.between(text.lower(), f"{text.lower()}g"))
+    with reading(engine) as db:
+        query = sa.select(cases.c.id).where(sa.or_(*matches)).order_by(cases.c.received_at)
+        found = list(db.scalars(query)) if text else []
+    if not found:
+        raise DataError("no case has that case ID, accession number, patient ID or UID")
+    return found
+
+
+def failed_cases(engine: sa.Engine) -> list[str]:
+    """Those that a fault of ours left not assessed, and that nothing has replaced."""
+    query = (
+        sa.select(cases.c.id)
+        .join(results)
+        .where(results.c.cause == Cause.FAILED, cases.c.superseded_by.is_(None))
+    )
+    with reading(engine) as db:
+        return list(db.scalars(query))
+
+
+def _queue(db: sa.Connection, name: str, now: float) -> Queue:
+    def those(state: DeliveryState) -> sa.ColumnElement[bool]:
+        return (deliveries.c.state == state) & (deliveries.c.destination == name)
+
+    pending, oldest, problem = db.execute(
+        sa.select(
+            sa.func.count(),
+            sa.func.min(deliveries.c.waiting_since),
+            sa.func.max(deliveries.c.detail),
+        ).where(those(DeliveryState.PENDING))
+    ).one()
+    parked = db.scalar(sa.select(sa.func.count()).where(those(DeliveryState.PARKED))) or 0
+    return Queue(name, pending, parked, now - oldest if pending else None, problem or "")
+
+
+def _deliveries(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[Delivery]:
+    query = sa.select(*deliveries.c["case_id", "destination", "item", "state", "detail"]).where(
+        which
+    )
+    return [
+        Delivery(*row) for row in db.execute(query.order_by(deliveries.c.id.desc()).limit(_LISTED))
+    ]
+
+
+def _recent(db: sa.Connection, action: str, now: float) -> list[Event]:
+    query = (
+        sa.select(*events.c["at", "action", "case_id", "party", "detail"])
+        .where(events.c.action == action, events.c.at > now - DAY)
+        .order_by(events.c.at.desc())
+    )
+    return [Event(*row) for row in db.execute(query.limit(_LISTED))]

@@ -1,0 +1,125 @@
+"""`status`, `retry`, `discard`, `reprocess`, `audit` and `doctor`."""
+
+import json
+import socket
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import trustme
+
+from tests.support.command import atcxr, free_port
+from tests.support.nodes import archive, config_file, pacs
+
+
+@pytest.fixture
+def parked(rig, film, tmp_path):
+    """A node whose PACS refused one patient's report, and takes it from now on."""
+    refusals = iter([0xC000] * 3)
+    with archive(lambda _: next(refusals, 0)) as kept:
+        node = rig(pacs(kept.port))
+        node.case = node.triage(
+            film("negative", PatientID="MARKER", AccessionNumber="MARKER-7"), "ROOM1"
+        ).id
+        assert node.send(3) == ["parked"]
+        file = config_file(tmp_path, free_port(), kept.port)
+        node.run = lambda *arguments: atcxr(*arguments, "--config", file)
+        yield node
+
+
+def test_status_shows_what_is_parked_and_retry_sends_it(parked):
+    status = json.loads(parked.run("status", "--json").out)
+    assert (status["running"], status["outcomes"], status["destinations"][0]["parked"]) == (
+        False,
+        {"negative": 1},
+        1,
+    )
+    shown = parked.run("status").out
+    assert parked.case in shown
+    assert "refused the report with status C000" in shown
+    assert "the config has pacs" in parked.run("retry", "--destination", "pax").err
+    assert parked.run("retry").out.startswith("1 deliveries")
+    assert parked.send() == ["stored"]
+
+
+def test_a_case_is_found_by_what_people_know_and_no_identifier_is_printed(parked):
+    for search in (parked.case[:8].upper(), "MARKER", "MARKER-7"):
+        [found] = parked.run("status", search, "--json").lines
+        assert (found["case_id"], found["deliveries"][0]["state"]) == (parked.case, "parked")
+    assert "MARKER" not in parked.run("status", "MARKER").out + parked.run("audit").out
+    assert "no case has" in parked.run("status", "%' OR 1=1 --").err
+
+
+def test_the_audit_says_what_came_from_whom_and_went_where(parked):
+    parked.run("retry", parked.case)
+    parked.send()
+    lines = parked.run("audit", "MARKER-7").lines
+    assert [line["action"] for line in lines] == [
+        "received",
+        "triaged",
+        "parked",
+        "retry",
+        "stored",
+    ]
+    assert (lines[0]["party"], lines[-1]["party"]) == ("ROOM1@127.0.0.1", "pacs")
+    assert parked.run("audit", "--since", "2999-01-01").lines == []
+
+
+def test_reprocess_and_discard_need_to_be_told_what(parked):
+    assert [parked.run(command).code for command in ("reprocess", "discard")] == [2, 2]
+    assert "Gave up 1" in parked.run("discard", "--destination", "pacs").out
+    assert f"replaces case {parked.case}" in parked.run("reprocess", parked.case).out
+    parked.work()
+    assert parked.send() == ["cancelled", "stored"]
+    assert parked.run("reprocess", parked.case).code == 1
+
+
+def results(ran):
+    return {
+        check["subject"].split(" /")[0]: (check["result"], check["message"])
+        for check in json.loads(ran.out)
+    }
+
+
+def test_doctor_passes_a_sound_set_up_and_leaves_nothing_behind(tmp_path):
+    with archive() as kept:
+        ran = atcxr("doctor", "--json", "--config", config_file(tmp_path, free_port(), kept.port))
+    assert (ran.code, kept.offered, (tmp_path / "data").exists()) == (0, [], False)
+    assert {name for name, (result, _) in results(ran).items() if result != "ok"} == {
+        "site profile"
+    }
+
+
+def test_doctor_names_every_fault_with_its_remedy(tmp_path, monkeypatch):
+    expired = trustme.CA().issue_cert("node.test", not_after=datetime.now(UTC) - timedelta(days=2))
+    expired.cert_chain_pems[0].write_to_path(tmp_path / "old.pem")
+    monkeypatch.setenv("ATCXR_NODE__MIN_FREE_MB", str(10**12))
+    more = '[node.tls]\ncertificate = "old.pem"\n[triage]\nbundle = "nowhere"\n'
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        ran = atcxr(
+            "doctor",
+            "--json",
+            "--config",
+            config_file(tmp_path, taken.getsockname()[1], free_port(), more),
+        )
+    failed = {
+        name: message for name, (result, message) in results(ran).items() if result == "failed"
+    }
+    remedies = {
+        "bundle": "cannot be read",
+        "disk": "free some space",
+        "port": "change node.host or node.port",
+        "tls": "do not match",
+        "certificate": "renew it",
+        'destination "pacs"': "check that it runs",
+    }
+    assert ran.code == 1
+    assert {name: words in failed.pop(name) for name, words in remedies.items()} == dict.fromkeys(
+        remedies, True
+    )
+    assert not failed
+
+
+def test_doctor_names_a_sop_class_that_the_pacs_lacks(tmp_path):
+    with archive() as kept:
+        file = config_file(tmp_path, free_port(), kept.port, "wait_for_source_seconds = 5")
+        assert "does not accept Study Root" in atcxr("doctor", "--config", file).out

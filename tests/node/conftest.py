@@ -1,0 +1,69 @@
+from types import SimpleNamespace
+
+import pytest
+import trustme
+
+from node.demo.films import with_haze
+from node.intake.admission import Admission
+from node.intake.spool import Spool
+from node.ledger.cases import Cases
+from node.ledger.database import open_ledger
+from tests.support.films import frontal, upside_down
+from tests.support.nodes import config
+from tests.support.rig import Rig
+
+
+@pytest.fixture
+def admission(tmp_path):
+    spool = Spool(tmp_path)
+    spool.clear_incoming()
+    return Admission(spool, Cases(open_ledger(tmp_path)), lambda: None)
+
+
+@pytest.fixture
+def admitted(admission):
+    """The spooled files of the cases that have arrived since the last call."""
+    return lambda: [
+        admission.spool.image(lease.case_id)
+        for lease in iter(lambda: admission.cases.claim("test", 600), None)
+    ]
+
+
+@pytest.fixture
+def rig(tmp_path, pipeline):
+    return lambda *destinations, **sections: Rig(
+        config(tmp_path, *destinations, **sections), pipeline
+    )
+
+
+@pytest.fixture
+def film(chest):
+    """A new film that will get the outcome that is asked for."""
+
+    def make(outcome, **attributes):
+        attributes = {"AccessionNumber": "A1", **attributes}
+        if outcome == "abstain":
+            return upside_down(chest, **attributes)
+        return frontal(with_haze(chest) if outcome == "positive" else chest, **attributes)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def pki(tmp_path_factory):
+    """An authority, a certificate for loopback, and both again from a stranger."""
+    folder, files = tmp_path_factory.mktemp("pki"), {}
+    for prefix in ("", "strange_"):
+        authority = trustme.CA(key_type=trustme.KeyType.RSA)
+        issued = authority.issue_cert("127.0.0.1", "node.test", key_type=trustme.KeyType.RSA)
+        blobs = {
+            "ca": authority.cert_pem,
+            "certificate": issued.cert_chain_pems[0],
+            "key": issued.private_key_pem,
+        }
+        for name, blob in blobs.items():
+            files[prefix + name] = str(folder / f"{prefix}{name}.pem")
+            blob.write_to_path(files[prefix + name])
+    return SimpleNamespace(
+        **files, identity={"certificate": files["certificate"], "key": files["key"]}
+    )

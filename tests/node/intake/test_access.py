@@ -1,0 +1,118 @@
+"""Who may send, and how much."""
+
+import shutil
+import subprocess
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from pydicom import uid
+
+from node.config import NodeSettings
+from node.demo.modality import push
+from node.intake.access import exposure_warning
+from node.ledger.audit import read_events
+from tests.support import needs
+from tests.support.films import frontal, saved
+from tests.support.wire import connect, listening
+
+
+def rejections(admission):
+    return [
+        (e.party, e.detail) for e in read_events(admission.cases.engine) if e.action == "rejected"
+    ]
+
+
+def test_ae_titles_are_checked_when_the_config_asks(admission, chest):
+    with listening(admission) as scp:
+        assert push(frontal(chest), scp.port, "ANYTHING", "ANYONE") == 0
+    with listening(admission, allowed_ae_titles=["ROOM1"], check_called_title=True) as scp:
+        tries = [("ATCXR", "ROOM1"), ("ATCXR", "ROOM2"), ("ATCXR", "ROOM2"), ("PACS", "ROOM1")]
+        assert [push(frontal(chest), scp.port, *titles) for titles in tries] == [
+            0,
+            None,
+            None,
+            None,
+        ]
+    assert rejections(admission) == [
+        ("ROOM2@127.0.0.1", "its AE title is not in node.allowed_ae_titles"),
+        ("ROOM1@127.0.0.1", "it called another AE title than ATCXR"),
+    ]
+
+
+def test_an_address_that_is_not_listed_is_disconnected(admission, chest):
+    with listening(admission, allowed_addresses=["10.0.0.0/8", "127.0.0.1"]) as scp:
+        assert push(frontal(chest), scp.port) == 0
+    with (
+        listening(admission, allowed_addresses=["10.0.0.0/8"]) as scp,
+        connect(scp.port) as stranger,
+    ):
+        assert stranger.recv(1) == b""
+    assert rejections(admission) == [("127.0.0.1", "its address is not in node.allowed_addresses")]
+
+
+def test_listening_beyond_loopback_with_no_allow_list_is_warned_of():
+    assert "no allow-list" in exposure_warning(NodeSettings(host="0.0.0.0"))
+    assert not exposure_warning(NodeSettings(host="0.0.0.0", allowed_addresses=["10.0.0.1"]))
+    assert not exposure_warning(NodeSettings(host="::1"))
+
+
+def test_a_nearly_full_disk_answers_out_of_resources_and_recovers(
+    admission, admitted, chest, monkeypatch
+):
+    disk = SimpleNamespace(free=99 * 2**20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: disk)
+    with listening(replace(admission, min_free_mb=100)) as scp:
+        assert push(frontal(chest), scp.port) == 0xA700
+        assert admitted() == list(admission.spool.incoming.iterdir()) == []
+        disk.free *= 2
+        assert push(frontal(chest), scp.port) == 0
+    assert "less than 100 MB free" in rejections(admission)[0][1]
+
+
+def test_a_radiograph_over_the_limit_is_refused_and_anything_else_is_skipped(
+    admission, admitted, pipeline
+):
+    large = np.zeros((1100, 1100), np.uint8)
+    with listening(admission, max_object_mb=1) as scp:
+        assert push(frontal(large), scp.port) == 0xC001
+        assert push(frontal(large, SOPClassUID=uid.BreastTomosynthesisImageStorage), scp.port) == 0
+    [stub] = admitted()
+    assert (stub.stat().st_size < 1000, pipeline.run(stub).verdict.cause) == (
+        True,
+        "not_a_radiograph",
+    )
+    assert "over the limit of 1 MiB" in rejections(admission)[0][1]
+
+
+@pytest.mark.parametrize("client_certificates", [False, True])
+def test_dcmtk_sends_over_tls_while_a_peer_stalls_its_handshake(
+    admission, admitted, chest, pki, tmp_path, client_certificates
+):
+    film = saved(frontal(chest), tmp_path / "film.dcm")
+
+    def storescu(*tls):
+        command = [
+            needs.program("storescu", "dcmtk"),
+            *tls,
+            "-ta",
+            "10",
+            "127.0.0.1",
+            str(scp.port),
+            film,
+        ]
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+    tls = {**pki.identity, "client_ca": pki.ca if client_certificates else None}
+    with listening(admission, tls=tls) as scp, connect(scp.port) as stalling:
+        stalling.sendall(b"\x16")
+        assert storescu("+tls", pki.key, pki.certificate, "+cf", pki.ca)
+        assert storescu("+tla", "+cf", pki.ca) != client_certificates
+        assert (
+            storescu("+tls", pki.strange_key, pki.strange_certificate, "+cf", pki.ca)
+            != client_certificates
+        )
+        assert not storescu()
+    assert len(admitted()) == 1
+    assert "TLS handshake failed" in rejections(admission)[0][1]
