@@ -2,10 +2,11 @@ import os
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
 from hypothesis import settings
 
-from node.demo.films import sample_path
+from node.demo.films import sample_path, with_haze
 from pipeline.ingest.radiograph import resize
 from pipeline.ingest.sources import read_radiograph
 from pipeline.triage import Pipeline
@@ -34,3 +35,22 @@ def chest():
     pixels = resize(read_radiograph(sample_path("RG1_UNCR.dcm")).pixels, 460, 488)
     pixels.flags.writeable = False
     return pixels
+
+
+@pytest.fixture(scope="session")
+def labelled(tmp_path_factory, chest):
+    """40 altered copies of RG1 from 20 patients, and a table in NIH's style. The hazy half is positive."""
+    folder, rng = tmp_path_factory.mktemp("labelled"), np.random.default_rng(0)
+    (folder / "images").mkdir()
+    rows = ["Image Index,Finding Labels,Patient ID,Patient Age,Patient Gender,View Position"]
+    for number in range(40):
+        positive, (top, left) = number % 4 > 1, rng.integers(0, 24, 2)
+        film = with_haze(chest, rng.uniform(0.6, 0.9) * positive)[top:, left:]
+        cv2.imwrite(
+            str(folder / f"images/{number}.png"), (film * rng.uniform(0.8, 1)).astype(np.uint8)
+        )
+        findings = "Edema|Effusion" if positive else "No Finding"
+        sex, view = "MF"[number // 4 % 2], "AP" if number % 3 else "PA"
+        rows.append(f"{number}.png,{findings},{number // 2},{30 + number},{sex},{view}")
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return ["--images", folder / "images", "--labels", folder / "labels.csv"]

@@ -31,10 +31,9 @@ class DicomWebSender:
         self._client().close()  # a missing secret should stop the start
 
     def check(self) -> str:
+        no_study = f"{self._url}/studies?StudyInstanceUID=2.25.0&limit=1"
         with self._session() as client:
-            self._require_service(
-                client.options(f"{self._url}/studies", extensions=self._extensions), 405
-            )
+            self._require_service(client.get(no_study, extensions=self._extensions), harmless=405)
         return f"{self._url} answers; STOW-RS cannot be asked which SOP classes it takes"
 
     def send(self, parcels: Iterable[Parcel]) -> Iterator[Receipt]:

@@ -1,6 +1,7 @@
 """The ORU^R01 alert, in HL7 v2.5.1. The same case always gives the same bytes."""
 
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ ENCODINGS = {"UNICODE UTF-8": "utf-8", "8859/1": "latin-1", "ASCII": "ascii"}
 FLAGS = {Outcome.POSITIVE: "AA", Outcome.ABSTAIN: "A"}
 _ORDER_PRIORITIES = {Outcome.POSITIVE: "S", Outcome.ABSTAIN: "A"}
 _PRELIMINARY = "P"
+_LINE_LENGTH = 160  # many receivers take no more than 199 characters in one value
 _TRIAGE = f"AI_TRIAGE^AI triage, not a radiology report^{PRIVATE_SCHEME}"
 
 # HL7 2.7.1. The library's own escaping would also turn every non-ASCII letter into a hex code.
@@ -85,7 +87,11 @@ def _observations(alert: Alert, header: Dataset) -> list[dict[int, str]]:
         observations.append({2: "NM", 3: "122157^Probability^DCM", 5: f"{alert.probability:.4f}"})
     if study := header_text(header, "StudyInstanceUID"):
         observations.append({2: "ST", 3: "110180^Study Instance UID^DCM", 5: escape(study)})
-    return [*observations, {2: "TX", 3: "121106^Comment^DCM", 5: escape(alert.comment)}]
+    lines = textwrap.wrap(alert.comment, _LINE_LENGTH)
+    return observations + [
+        {2: "TX", 3: "121106^Comment^DCM", 4: str(n), 5: escape(line)}
+        for n, line in enumerate(lines, 1)
+    ]
 
 
 def _segment(name: str, fields: Mapping[int, str]) -> str:

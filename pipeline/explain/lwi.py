@@ -59,6 +59,10 @@ class WhitenessMeter:
         for masker in filter(None, (self._lungs, self._devices, self._ribs)):
             masker(film)
 
+    def lungs(self, film: Grey) -> Mask:
+        assert self._lungs
+        return two_largest(self._lungs(film))
+
     def without_devices(self, film: Grey, found: Whiteness) -> Grey:
         assert self._devices
         found.masks["devices"] = devices = grown(self._devices(film), _HALO * max(film.shape))
@@ -77,7 +81,7 @@ class WhitenessMeter:
     def _measure(self, film: Grey, found: Whiteness) -> str | None:
         if not (self._lungs and self._devices):
             return "the bundle has no lung or device model"
-        found.masks["lungs"] = lungs = two_largest(self._lungs(film))
+        found.masks["lungs"] = lungs = self.lungs(film)
         found.methods["lungs"] = self._lungs.name
         if problem := implausibility(lungs):
             return problem

@@ -41,6 +41,18 @@ def reprocessed(plane: Plane, rng: Generator) -> Plane:
     return plane
 
 
+def equalised(plane: Plane, rng: Generator) -> Plane:
+    """As modern bedside systems process a film: broad shading flattened, detail and noise raised."""
+    side = len(plane)
+    coarse = cv2.resize(plane, (side // 4, side // 4), interpolation=cv2.INTER_AREA)
+    broad = cv2.resize(
+        cv2.GaussianBlur(coarse, (0, 0), side / 4 * rng.uniform(0.02, 0.1)), plane.shape
+    )
+    grain = rng.normal(0, rng.uniform(0, 0.025), plane.shape)
+    flat = rng.uniform(0.15, 0.6) * (broad - broad.mean()) + rng.uniform(1, 2.2) * (plane - broad)
+    return np.asarray(np.clip(rng.uniform(0.45, 0.65) + flat + grain, 0, 1), np.float32)
+
+
 def placement(side: int, rng: Generator) -> NDArray[np.float64]:
     """An affine matrix that zooms, flips, turns and shifts a square."""
     zoom = rng.uniform(0.88, 1.22) * np.exp(rng.uniform(-0.07, 0.07, 2))

@@ -29,10 +29,14 @@ class GateExample:
     kind: str
     change: Change
 
+    @property
+    def is_unchanged(self) -> bool:
+        return self.change is _as_it_is
+
     def draw(self, size: int, rng: Generator) -> Plane:
         image = read_radiograph(self.path).square(_SIDE)
         image = resize(np.ascontiguousarray(self.change(image, rng)), _SIDE, _SIDE)
-        if self.change is _as_it_is:
+        if self.is_unchanged:
             return augment.to_plane(image, size)
         return augment.strong(image, size, rng)
 

@@ -48,6 +48,8 @@ class SegmenterRecipe(Backbone):
 class LungRecipe(SegmenterRecipe):
     files: str = "*"
     """A pattern for the names of the masks to learn from."""
+    margin: float = 0
+    """A pixel is lung if its logit is above this. It keeps the bright chest wall out of the mask."""
 
 
 class MemberRecipe(Backbone):

@@ -37,6 +37,7 @@ class Cnn(nn.Module):
             **(stages or {"num_classes": 0, "global_pool": ""}),  # type: ignore[arg-type]
         )
         self._truncated = bool(spec.depth)
+        self.last_maps = nn.Identity()  # the layer to name to a Grad-CAM library
         self.window: Tensor
         self.register_buffer("window", torch.ones(1), persistent=False)
         with torch.no_grad():
@@ -50,7 +51,8 @@ class Cnn(nn.Module):
         maps: Tensor = (
             self.body(planes)[-1] if self._truncated else self.body.forward_features(planes)
         )
-        return maps * self.window
+        weighted: Tensor = self.last_maps(maps * self.window)
+        return weighted
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.maps(images).mean((2, 3)))

@@ -56,7 +56,14 @@ def train_lungs(
     files, _ = masked_films(folder, spec.files)
     side = data.images.side
     drawn = [(read_radiograph(image).square(side), _mask(mask, side)) for image, mask in files]
-    identity = repr((spec, seed, data.images.file.name, [image.name for image, _ in files]))
+    identity = repr(
+        (
+            spec.model_dump(exclude={"margin"}),
+            seed,
+            data.images.file.name,
+            [image.name for image, _ in files],
+        )
+    )
     torch.manual_seed(seed)
     network = Segmenter(spec)
 
@@ -75,6 +82,8 @@ def train_lungs(
             plane = with_opacity(plane, lungs, rng)
         if rng.random() < 0.4:
             plane, _ = with_devices(plane, rng)
+        if rng.random() < 0.4:
+            plane = augment.equalised(plane, rng)
         return augment.reprocessed(plane, rng), lungs
 
     _train(network, spec, "lungs", identity, seed, lambda rng: sample([drawn], rng), bench)
@@ -87,6 +96,7 @@ def train_lungs(
     _train(
         network, spec, "lungs-bedside", identity, seed + 1, lambda rng: sample(pools, rng), bench
     )
+    network.head.get_parameter("bias").data -= spec.margin
     return network
 
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-import socket
 import subprocess
 import sys
 import threading
@@ -13,6 +12,7 @@ from unittest import mock
 import psutil
 import pytest
 
+from benchmarks.served import free_port as free_port
 from node.cli.main import main
 
 ATCXR = [sys.executable, "-m", "node.cli"]
@@ -35,11 +35,6 @@ def atcxr(*arguments):
     with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stopped:
         main()
     return Ran(stopped.value.code, out.getvalue(), err.getvalue())
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 class Logged:

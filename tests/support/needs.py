@@ -1,10 +1,11 @@
 """Programs and packages that some tests need. CI sets ATCXR_TEST_ALL, and then none may be missing."""
 
 import os
-import shutil
 from importlib.util import find_spec
 
 import pytest
+
+from benchmarks import served
 
 
 def _missing(what):
@@ -14,7 +15,7 @@ def _missing(what):
 
 
 def program(name, package):
-    found = shutil.which(name, path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
+    found = served.program(name)
     return found or _missing(f"{name} (Debian's {package})")
 
 

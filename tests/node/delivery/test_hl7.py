@@ -71,9 +71,7 @@ def test_header_text_stays_text(rig, film):
         b"MSH",
         b"PID",
         b"OBR",
-        b"OBX",
-        b"OBX",
-        b"OBX",
+        *[b"OBX"] * 4,
         b"",
     ]
     assert message.split(b"\r")[1].split(b"|")[3] == rb"a\F\b\S\c\T\d\R\e\X0D\OBX\F\9"

@@ -1,0 +1,116 @@
+"""What many senders, idle peers and probes cost the receiving process. Needs DCMTK."""
+
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import psutil
+import trustme
+from pynetdicom import evt
+
+from benchmarks import data
+from benchmarks.served import Served, chest, free_port, program, write_config
+from node.demo.modality import wrap_as_dx
+from node.network import VERIFICATION, application_entity
+
+SENDERS, PROBES = 50, 1000
+
+
+def _peak_megabytes(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+def _request(port: int) -> bytes:
+    """The bytes of an association request, as pynetdicom sends it."""
+    sent: list[bytes] = []
+    entity = application_entity("IDLE", 30)
+    entity.add_requested_context(VERIFICATION)
+    entity.associate(
+        "127.0.0.1", port, evt_handlers=[(evt.EVT_DATA_SENT, lambda e: sent.append(e.data))]
+    ).release()
+    return sent[0]
+
+
+def _associated(port: int, request: bytes) -> socket.socket:
+    connection = socket.create_connection(("127.0.0.1", port), 60)
+    connection.sendall(request)
+    assert connection.recv(65536)[0] == 2
+    return connection
+
+
+def crowd(folder: Path, *, tls: bool) -> Iterator[tuple[str, str]]:
+    port, authority = free_port(), trustme.CA(key_type=trustme.KeyType.RSA)
+    config = write_config(folder, port, None, 'tls.certificate = "node.pem"' if tls else "")
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    authority.issue_cert(
+        "127.0.0.1", key_type=trustme.KeyType.RSA
+    ).private_key_and_cert_chain_pem.write_to_path(folder / "node.pem")
+    image = wrap_as_dx(
+        film := chest(2500, 2500), BodyPartExamined="HAND"
+    )  # skipped, so the worker leaves the cores
+    for number in range(SENDERS):
+        image.set_pixel_data(film.astype(np.uint16) * 16, "MONOCHROME2", 12)
+        image.save_as(folder / f"{number}.dcm", enforce_file_format=True)
+    command = [
+        program("storescu") or "storescu",
+        *(["+tla", "+cf", str(folder / "ca.pem")] if tls else []),
+        "127.0.0.1",
+        str(port),
+    ]
+    node = Served(config)
+    try:
+        assert node.wait_for("is ready")
+        senders = [subprocess.Popen([*command, *[folder / f"{n}.dcm"] * 2]) for n in range(SENDERS)]
+        assert {sender.wait() for sender in senders} == {0}
+        assert node.wait_for("received", 2 * SENDERS)
+        title = f"Peak memory, {SENDERS} senders of two 12 MB films at once{', TLS' if tls else ''}"
+        yield title, f"{_peak_megabytes(node.process.pid):.0f} MB"
+        if not tls:
+            assert node.wait_for("skipped in", SENDERS)
+            yield from _idle_and_probes(psutil.Process(node.process.pid), port)
+    finally:
+        node.stop()
+
+
+def _idle_and_probes(node: psutil.Process, port: int) -> Iterator[tuple[str, str]]:
+    def holdings() -> str:
+        return f"{node.num_threads()} threads, {node.num_fds()} files"
+
+    request, pause = _request(port), threading.Event().wait
+    yield "At rest", holdings()
+    with ExitStack() as stack:
+        for _ in range(SENDERS):
+            stack.enter_context(_associated(port, request))
+        pause(1)
+        node.cpu_percent()
+        pause(10)
+        yield f"CPU with {SENDERS} idle associations", f"{node.cpu_percent():.1f}% of a core"
+    for _ in range(PROBES):
+        socket.create_connection(("127.0.0.1", port)).close()
+        _associated(port, request).close()
+    pause(1)
+    yield f"After {PROBES:,} probes and {PROBES:,} peers that close without release", holdings()
+    with ExitStack() as stack:
+        for _ in range(PROBES):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+        started = time.perf_counter()
+        _associated(port, request).close()
+        yield (
+            f"Time to associate beside {PROBES:,} silent peers",
+            f"{time.perf_counter() - started:.2f} s",
+        )
+        pause(17)
+        yield "17 s later, with all of them still open", holdings()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [row for tls in (False, True) for row in crowd(Path(scratch, str(tls)), tls=tls)]
+    data.print_table(("The receiving process", "Measured"), rows)

@@ -1,0 +1,86 @@
+"""A real `atcxr serve` on loopback, and a film to send it."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+import threading
+from pathlib import Path
+
+from node.demo.films import sample_path
+from pipeline.ingest.radiograph import Grey, resize
+from pipeline.ingest.sources import read_radiograph
+
+
+def program(name: str) -> str | None:
+    """pynetdicom installs scripts under the names of DCMTK's programs, so ours are passed over."""
+    ours = sysconfig.get_path("scripts")
+    folders = [folder for folder in (*os.get_exec_path(), "/usr/sbin") if folder != ours]
+    return shutil.which(name, path=os.pathsep.join(["/usr/bin", *folders]))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def chest(width: int, height: int) -> Grey:
+    return resize(read_radiograph(sample_path("RG1_UNCR.dcm")).pixels, width, height)
+
+
+def write_config(folder: Path, port: int, pacs_port: int | None, node: str = "") -> Path:
+    pacs = (
+        '[[destinations]]\nname = "pacs"\nkind = "dicom"\nae_title = "PACS"\n'
+        f'host = "127.0.0.1"\nport = {pacs_port}\n'
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    (file := folder / "atcxr.toml").write_text(
+        f"[node]\nport = {port}\n{node}\n{pacs if pacs_port else ''}"
+    )
+    return file
+
+
+class Served:
+    def __init__(self, config: Path, command: str = "serve") -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "node.cli", command, "--config", config],
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self.lines: list[str] = []
+        self._grew, self._ended = threading.Condition(), False
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        for line in self.process.stderr or ():
+            with self._grew:
+                self.lines.append(line)
+                self._grew.notify_all()
+        with self._grew:
+            self._ended = True
+            self._grew.notify_all()
+
+    def count(self, pattern: str) -> int:
+        return sum(bool(re.search(pattern, line)) for line in list(self.lines))
+
+    def wait_for(self, pattern: str, count: int = 1, seconds: float = 180) -> bool:
+        with self._grew:
+            self._grew.wait_for(lambda: self._ended or self.count(pattern) >= count, seconds)
+        return self.count(pattern) >= count
+
+    def workers(self) -> dict[str, int]:
+        """The process that each worker last started as."""
+        return {
+            name: int(pid)
+            for name, pid in re.findall(r"(\S+) is ready, as process (\d+)", "".join(self.lines))
+        }
+
+    def stop(self) -> bool:
+        """True once it has ended, and every process that it started has too."""
+        self.process.terminate()
+        self.process.wait(120)
+        with self._grew:
+            return self._grew.wait_for(lambda: self._ended, 120)

@@ -1,0 +1,97 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks import encodings, site_shift
+from pipeline.ingest.sources import read_radiograph
+from pipeline.models.site import read_site
+from tests.support.command import atcxr
+from tests.support.films import frontal
+from tests.support.nodes import config_file
+
+
+@pytest.fixture(scope="module")
+def site(labelled, tmp_path_factory):
+    file = tmp_path_factory.mktemp("site") / "site.json"
+    ran = atcxr("calibrate", labelled[1], "--max-raised", 0.6, "--out", file)
+    assert (ran.code, "validates no miss rate" in ran.out, "few images" in ran.out) == (
+        0,
+        True,
+        True,
+    )
+    return file
+
+
+def test_a_profile_makes_local_films_familiar_and_reports_stop_warning(site, labelled, tmp_path):
+    def trace(*options):
+        [line] = atcxr("triage", labelled[1] / "0.png", "--json", "--out", tmp_path, *options).lines
+        return json.loads((tmp_path / line["folder"] / "trace.json").read_text())
+
+    before, after = trace(), trace("--site", site)
+    assert ("not calibrated" in before["text"], "not calibrated" in after["text"]) == (True, False)
+    assert (
+        after["out_of_distribution"],
+        after["signals"]["distance"] < before["signals"]["distance"],
+    ) == (False, True)
+
+
+def test_only_a_calibrated_site_abstains_on_a_film_far_from_its_reference(site, chest, tmp_path):
+    grainy = np.clip(chest + np.random.default_rng(0).normal(0, 14, chest.shape), 0, 255).astype(
+        np.uint8
+    )
+    cv2.imwrite(str(file := tmp_path / "a.png"), grainy)
+    causes = [
+        atcxr("triage", file, "--json", *options).lines[0]["cause"]
+        for options in ([], ["--site", site])
+    ]
+    assert causes[0] != causes[1] == "far_from_reference"
+
+
+def test_thresholds_are_tied_to_their_bundle_and_the_reference_is_not(site, labelled, tmp_path):
+    profile = json.loads(site.read_text())
+    profile["tuned"]["bundle"] = "0" * 64
+    (other := tmp_path / "other.json").write_text(json.dumps(profile))
+    assert "--reference-of" in atcxr("triage", labelled[1] / "0.png", "--site", other).err
+    assert atcxr("calibrate", "--reference-of", other, "--out", other).code == 0
+    assert atcxr("triage", labelled[1] / "0.png", "--site", other).code == 0
+
+
+def test_too_few_images_or_labels_are_refused_and_nothing_is_written(labelled, tmp_path):
+    out = ["--out", tmp_path / "site.json"]
+    assert "too few images: 3" in atcxr("calibrate", *sorted(labelled[1].iterdir())[:3], *out).err
+    assert (
+        "cannot support a miss rate of 10.0%"
+        in atcxr("calibrate", labelled[1], *labelled[2:], *out).err
+    )
+    assert not out[1].exists()
+
+
+def test_what_the_node_has_seen_is_enough_without_its_pixels(rig, labelled, tmp_path):
+    node = rig()
+    for number, file in enumerate(sorted(labelled[1].iterdir())[:30]):
+        node.triage(frontal(read_radiograph(file).pixels, PatientID=f"P{number // 2}"))
+    shutil.rmtree(node.spool.root / "spool")
+    assert (
+        atcxr(
+            "calibrate", "--config", config_file(tmp_path, 1, 1), "--out", tmp_path / "site.json"
+        ).code
+        == 0
+    )
+    profile = read_site(tmp_path / "site.json")
+    assert (profile.images, profile.patients) == (30, 15)
+
+
+def test_half_of_another_hospital_calibrates_the_other_half(pipeline, data):
+    images = site_shift.second_site_images(pipeline)
+    assert len(images) >= 0.98 * 173  # the view gate passed them
+    assert site_shift.share_beyond(images, pipeline.reference) > 0.5
+    for named in (True, False):
+        assert np.mean(site_shift.halves(pipeline, images, named=named)) <= 0.10
+
+
+def test_a_film_gets_the_same_outcome_however_it_is_stored(pipeline, data):
+    same = encodings.agreement(pipeline, sorted((data / "nih/full_size").iterdir()))
+    assert np.mean(list(same.values())) >= 0.95

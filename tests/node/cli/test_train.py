@@ -1,0 +1,114 @@
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from dicom_out.options import ResultOptions
+from node.case_files import case_files
+from node.demo.films import with_haze
+from pipeline.models.bundle import open_bundle
+from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
+from tests.support import needs
+from tests.support.command import atcxr
+from tests.support.films import frontal
+
+needs.module("torch", "make oracles")
+
+EFFUSION = Path(__file__).parents[3] / "config/recipes/effusion.toml"
+SMALL = """
+pretrained = false
+size = 64
+depth = 2
+steps = 40
+batch = 8
+positives_per_batch = 4
+learning_rate = 0.01
+"""
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    (tmp_path / "recipe.toml").write_text(EFFUSION.read_text() + SMALL)
+    return tmp_path / "recipe.toml"
+
+
+def test_a_bundle_for_effusion_trains_and_serves_with_no_code_change(
+    labelled, recipe, chest, tmp_path
+):
+    ran = atcxr("train", *labelled, "--recipe", recipe, "--out", tmp_path / "bundle")
+    assert (ran.code, "train: 24 images, 12 patients, 12 positive" in ran.out) == (0, True)
+    assert (tmp_path / "bundle/evaluation/evaluation.html").exists()
+    pipeline = Pipeline(TriageSettings(bundle=tmp_path / "bundle"))
+    clear, hazy = pipeline.run(chest), pipeline.run(with_haze(chest))
+    assert clear.verdict.probability < 0.5 < hazy.verdict.probability
+    report = case_files(hazy, frontal(chest), ResultOptions())["report.dcm"]
+    assert (
+        b"60046008" in report,
+        b"pleural effusion only" in report,
+        b"edema" in report.lower(),
+    ) == (True, True, False)
+    assert (
+        "is not empty"
+        in atcxr("train", *labelled, "--recipe", recipe, "--out", tmp_path / "bundle").err
+    )
+
+
+def test_cross_validation_scores_every_image_once(labelled, recipe, tmp_path):
+    assert (
+        atcxr(
+            "train",
+            *labelled,
+            "--recipe",
+            recipe,
+            "--folds",
+            2,
+            "--steps",
+            2,
+            "--out",
+            tmp_path / "cv",
+        ).code
+        == 0
+    )
+    figures = json.loads((tmp_path / "cv/evaluation.json").read_text())["protocols"]["all_comers"]
+    assert (figures["images"], figures["patients"]) == (40, 20)
+
+
+def test_a_gate_and_segmenters_train_from_folders(labelled, recipe, chest, tmp_path):
+    for folder in ("views/noise", "lungs/masks"):
+        (tmp_path / folder).mkdir(parents=True)
+    cv2.imwrite(
+        str(tmp_path / "views/noise/a.png"),
+        np.random.default_rng(0).integers(0, 256, (200, 200), np.uint8),
+    )
+    shutil.copytree(labelled[1], tmp_path / "lungs/images")
+    cv2.imwrite(str(tmp_path / "lungs/masks/0.png"), (chest < 90).astype(np.uint8))
+    segmenter = (
+        'backbone = "resnet18"\npretrained = false\nsize = 64\ndepth = 3\nsteps = 1\nbatch = 2\n'
+    )
+    gate = 'backbone = "dinov2"\npretrained = false\nsize = 28\ndepth = 1\n'
+    recipe.write_text(
+        f"{recipe.read_text()}[gate]\n{gate}[lungs]\n{segmenter}[devices]\n{segmenter}"
+    )
+    folders = ["--views", tmp_path / "views", "--lungs", tmp_path / "lungs"]
+    assert (
+        atcxr(
+            "train", *labelled, *folders, "--recipe", recipe, "--steps", 1, "--out", tmp_path / "b"
+        ).code
+        == 0
+    )
+    assert atcxr("bundle", "verify", tmp_path / "b").code == 0
+    assert not set(open_bundle(tmp_path / "b").manifest.files.values()) & set(
+        open_bundle().manifest.files.values()
+    )
+
+
+def test_a_mistake_in_a_recipe_names_the_nearest_key(labelled, recipe, tmp_path):
+    recipe.write_text(recipe.read_text().replace("steps", "stepps"))
+    assert (
+        'the nearest valid one is "steps"'
+        in atcxr("train", *labelled, "--recipe", recipe, "--out", tmp_path / "b").err
+    )
