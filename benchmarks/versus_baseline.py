@@ -10,7 +10,7 @@ from benchmarks import data
 from pipeline.evaluation.analysis import PROTOCOLS, predictions
 from pipeline.evaluation.bootstrap import Draws, bootstrap
 from pipeline.evaluation.metrics import metrics
-from pipeline.evaluation.observe import COMMITTEE, ROUTER, Observation, observe
+from pipeline.evaluation.observe import COMMITTEE, ROUTERS, Observation, observe
 from pipeline.evaluation.report import shown
 from pipeline.progress import silent
 from pipeline.triage import Pipeline
@@ -37,6 +37,6 @@ if __name__ == "__main__":
             f"The {system} minus it",
             *(shown((auroc(ours, system, p) - baseline[p]).estimate(), 1, 3) for p in PROTOCOLS),
         ]
-        for system in (COMMITTEE, ROUTER)
+        for system in (COMMITTEE, ROUTERS["rules"])
     ]
     data.print_table(("AUROC", *(protocol.title for protocol in PROTOCOLS.values())), rows)

@@ -42,19 +42,20 @@ def triage(
     bundle: str | os.PathLike[str] | None = None,
     site: str | os.PathLike[str] | None = None,
     mode: str = "default",
+    router: str = "rules",
     explain: bool = False,
 ) -> Result:
     """Triage a DICOM, PNG or JPEG file, a pydicom dataset, or an array with bone bright.
 
     An image that cannot be read is not assessed, and the reason says why. A wrong bundle, site
     profile or mode raises `AtcxrError`. The models load on the first call and then stay loaded.
-    `explain` asks for explanations whatever the outcome.
+    `explain` asks for explanations whatever the outcome. `router` is "rules" or "learned".
     """
     if not isinstance(image, str | os.PathLike | Dataset | np.ndarray):
         raise TypeError(
             f"expected a path, a pydicom Dataset or an array, not {type(image).__name__}"
         )
-    settings = from_arguments(TriageSettings, bundle=bundle, site=site, mode=mode)
+    settings = from_arguments(TriageSettings, bundle=bundle, site=site, mode=mode, router=router)
     # A profile or bundle that was rewritten under the same name must not be served from memory.
     changed = [
         path.stat().st_mtime_ns

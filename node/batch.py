@@ -45,3 +45,11 @@ def triage_file(
         with (out / INDEX).open("a", encoding="utf-8") as index:
             index.write(json.dumps(line) + "\n")
     return line
+
+
+def source_of(folder: Path) -> Path | None:
+    """The image of a case's folder: a folder destination's copy, or the file that `--out` listed."""
+    index = folder.absolute().parent.parent / INDEX
+    lines = map(json.loads, index.read_text("utf-8").splitlines()) if index.exists() else ()
+    listed = (Path(line["file"]) for line in lines if line["case_id"] == folder.absolute().name)
+    return next(folder.glob("source.*"), None) or next(listed, None)

@@ -133,6 +133,15 @@ class Config(Strict):
         return self
 
     @model_validator(mode="after")
+    def _leaves_time_for_the_models(self) -> Self:
+        budget = sum(model.budget_seconds for model in (self.triage.llm, self.triage.vlm) if model)
+        if budget and 2 * budget + 10 > self.node.case_seconds:
+            raise ValueError(
+                f"node.case_seconds: must be {2 * budget + 10:g} or more, for the models' budget_seconds"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _does_not_watch_its_own_output(self) -> Self:
         outputs = {
             f'the destination "{d.name}"': d.path for d in self.destinations if d.kind == "folder"

@@ -13,6 +13,7 @@ from node import config, tls
 from node.delivery import destinations
 from pipeline import product
 from pipeline.ingest.eligibility_rules import EligibilityRules
+from pipeline.language.endpoints import LlmSettings, VlmSettings
 from pipeline.triage_settings import ExplainSettings, TriageSettings
 
 
@@ -65,6 +66,8 @@ SECTIONS = (
     Section("[triage]", TriageSettings, {"bundle": "my-bundle", "site": "site.json"}),
     Section("[triage.eligibility]", EligibilityRules, in_starter=False),
     Section("[triage.explain]", ExplainSettings, in_starter=False),
+    Section("[triage.llm]", LlmSettings, in_starter=False),
+    Section("[triage.vlm]", VlmSettings, in_starter=False),
     Section("[results]", ResultOptions),
     Section("[results.prefixes]", Prefixes, in_starter=False),
     Section("[retry]", config.RetrySettings, in_starter=False),

@@ -21,6 +21,9 @@ from node.ledger.database import FILE, connect, existing_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.status import node_status
 from pipeline.errors import AtcxrError, SettingsError, describe
+from pipeline.language.endpoints import Endpoint
+from pipeline.language.text import ModelError
+from pipeline.routing.choice_of_router import client_for
 from pipeline.triage import Pipeline
 
 _RENEW_DAYS = 30
@@ -48,6 +51,9 @@ def examine(config: Config) -> Iterator[Check]:
     }
     if config.watch:
         checks["watched folder"] = partial(_watched, config.watch.path)
+    for name, endpoint in (("llm", config.triage.llm), ("vlm", config.triage.vlm)):
+        if endpoint:
+            checks[name] = partial(_language_model, endpoint)
     if tls := config.node.tls:
         checks["tls"] = lambda: (
             f"the key fits, and {tls.context().minimum_version.name} is the least version"
@@ -125,6 +131,19 @@ def _port(node: NodeSettings) -> str:
             "change node.host or node.port, or stop the program that holds the port"
         ) from error
     return f"{where} is free"
+
+
+def _language_model(endpoint: Endpoint) -> str:
+    client = client_for(endpoint)
+    try:
+        client.complete(
+            [{"role": "user", "content": "Reply with the word ready."}], client.deadline()
+        )
+    except ModelError as error:
+        raise SettingsError(
+            f"{endpoint.base_url}: {error.fault}; check base_url, model and api_key"
+        ) from error
+    return f"{endpoint.model} answers"
 
 
 def _watched(folder: Path) -> str:

@@ -20,6 +20,7 @@ _QUOTING = (
     "openjpeg",
     "hl7",
     "httpx",
+    "openai",
     "asyncio",
     "watchfiles",
 )

@@ -6,8 +6,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from node.config_values import Host, Secret
+from node.config_values import Host
 from pipeline.errors import SettingsError
+from pipeline.secret import Secret
 from pipeline.settings import LocalPath, Strict
 
 

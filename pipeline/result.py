@@ -1,6 +1,6 @@
 """Everything that one run of the pipeline produced."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -11,7 +11,7 @@ from pipeline.explain.lwi import Whiteness
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.manifest import Finding
 from pipeline.models.tuning import Mode, Thresholds
-from pipeline.routing.evidence import Familiarity
+from pipeline.routing.evidence import Familiarity, Opinion
 from pipeline.routing.loop import Decision
 from pipeline.signals.classifier import Reading
 from pipeline.verdict import Verdict
@@ -32,6 +32,16 @@ class Setup:
     distance_threshold: float
     distance_cap: float | None
     router: str = "rules"
+    cost_weight: float | None = None
+    language_models: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Screened:
+    stopped: Verdict | None
+    """None if the image is to be judged."""
+    radiograph: Radiograph | None = None
+    view_score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,8 @@ class Signals:
     distance: float
     familiarity: Familiarity
     reading: Reading
+    vlm: Callable[[], Opinion] | None = None
+    """Asks once, however often it is called."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +61,7 @@ class Explanation:
     whiteness: Whiteness = field(default_factory=Whiteness)
     missing: tuple[str, ...] = ()
     """What should be here and is not, and why."""
+    in_full: bool = False
 
     @property
     def lwi(self) -> float | None:
@@ -64,6 +77,7 @@ class Findings:
     view_score: float | None = None
     signals: Signals | None = None
     decision: Decision | None = None
+    answer_entropy: float | None = None
     explanation: Explanation = field(default_factory=Explanation)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from pipeline import product
 from pipeline.explain import captions
 from pipeline.result import Case
-from pipeline.routing.evidence import Action
-from pipeline.routing.loop import Decision
+from pipeline.routing.evidence import Action, member_asked
+from pipeline.routing.loop import Step
 
 FORMAT = 1
 
@@ -43,9 +43,11 @@ def trace(case: Case, headline: str | None = None) -> dict[str, Any]:
             "atcxr": product.VERSION,
             "bundle": setup.bundle,
             "networks": dict(setup.networks),
+            **setup.language_models,
         },
         "policy": {
             "router": setup.router,
+            "cost_weight": setup.cost_weight,
             "mode": setup.mode.value,
             "site_calibrated": setup.site_calibrated,
             "distance_threshold": setup.distance_threshold,
@@ -58,8 +60,10 @@ def trace(case: Case, headline: str | None = None) -> dict[str, Any]:
             "probability": decision.evidence.probability if decision else None,
             "distance": signals.distance if signals else None,
         },
-        "steps": _steps(decision) if decision else [],
+        "steps": list(map(_step, decision.steps)) if decision else [],
+        "answer_entropy": findings.answer_entropy,
         "explanation": {
+            "in_full": findings.explanation.in_full,
             "heat_map": None if findings.explanation.heat_map is None else "grad-cam",
             **findings.explanation.whiteness.methods,
             "missing": list(findings.explanation.missing),
@@ -68,14 +72,21 @@ def trace(case: Case, headline: str | None = None) -> dict[str, Any]:
     }
 
 
-def _steps(decision: Decision) -> list[dict[str, Any]]:
-    outputs = {Action.TTA: decision.evidence.tta, Action.COMMITTEE: decision.evidence.committee}
-    return [
-        {
-            "action": step.action.value,
-            "allowed": [action.value for action in step.allowed],
-            "refused": step.refused.value if step.refused else None,
-            "output": asdict(output) if (output := outputs.get(step.action)) else None,
-        }
-        for step in decision.steps
-    ]
+def _step(step: Step) -> dict[str, Any]:
+    known, choice = step.known, step.choice
+    outputs: dict[str, Any] = {
+        Action.TTA: known.tta,
+        Action.COMMITTEE: known.committee,
+        Action.VLM: known.vlm,
+    }
+    output = known.committee if member_asked(step.action) else outputs.get(step.action)
+    return {
+        "action": str(step.action),
+        "allowed": list(map(str, step.allowed)),
+        "probabilities": choice.probabilities
+        and {str(move): p for move, p in choice.probabilities.items()},
+        "reason": choice.reason,
+        "fault": choice.fault and str(choice.fault),
+        "refused": choice.move if choice.fault else None,
+        "output": asdict(output) if output else None,
+    }

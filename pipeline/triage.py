@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,9 +17,12 @@ from pipeline.ingest.radiograph import Grey, Radiograph
 from pipeline.ingest.sources import ImageLike, open_source
 from pipeline.models.bundle import open_bundle
 from pipeline.models.site import open_site
-from pipeline.result import Case, Explanation, Findings, Setup, Signals
-from pipeline.routing.evidence import Familiarity
-from pipeline.routing.loop import route
+from pipeline.models.tuning import Mode
+from pipeline.result import Case, Explanation, Findings, Screened, Setup, Signals
+from pipeline.routing.choice_of_router import advisers_for
+from pipeline.routing.evidence import Familiarity, Router
+from pipeline.routing.learned import LearnedRouter
+from pipeline.routing.loop import Decision, Situation, route
 from pipeline.routing.wording import to_verdict
 from pipeline.signals.classifier import Classifier, Reading
 from pipeline.signals.radiomics import radiomics_features
@@ -48,7 +52,13 @@ class Pipeline:
             distance_cap=self.reference.threshold * settings.max_distance_multiple
             if site
             else None,
+            router=settings.router,
+            cost_weight=settings.cost_weight if settings.router == "learned" else None,
+            language_models={
+                name: e.model for name, e in (("llm", settings.llm), ("vlm", settings.vlm)) if e
+            },
         )
+        self.advisers = advisers_for(settings, bundle, self.reference.threshold)
         self._radiomics = _radiomics_engine(settings.radiomics_engine)
         self._gate = ViewGate(bundle.folder, manifest.gate, settings.threads)
         self.whiteness = WhitenessMeter(bundle, settings.explain, settings.threads)
@@ -79,34 +89,56 @@ class Pipeline:
 
     def examine(self, image: ImageLike) -> Findings:
         """Stages I to III."""
+        screened = self.screen(image)
         try:
-            return self._examine(image)
-        except ImageError as error:
-            reason = f"The image could not be read: {error}."
-            return Findings(Verdict(Outcome.NOT_ASSESSED, Cause.UNREADABLE, reason))
+            return self._judge(screened)
         except Exception as error:
-            reason = f"The image could not be processed: {describe(error)}."
-            return Findings(Verdict(Outcome.NOT_ASSESSED, Cause.FAILED, reason))
+            return Findings(_failure(error))
+
+    def screen(self, image: ImageLike) -> Screened:
+        """Stage I and the view gate."""
+        try:
+            source = open_source(image)
+            eligibility = check_header(source.header, self.settings.eligibility)
+            if eligibility.skip:
+                return Screened(eligibility.skip)
+            view = self._gate(radiograph := source.render())
+        except Exception as error:
+            return Screened(_failure(error))
+        stopped = _stopped(view, eligibility.says_frontal_chest) if view.problem else None
+        return Screened(stopped, radiograph, view.score)
 
     def measure(self, radiograph: Radiograph) -> Signals:
         features = self._radiomics(radiograph.square(self.reference.size))
         distance = self.reference.distance(features)
         familiarity = Familiarity.at(distance, self.reference.threshold, self.setup.distance_cap)
-        return Signals(features, distance, familiarity, Reading(self._classifiers, radiograph))
+        vlm = cache(partial(self.advisers.vlm, radiograph)) if self.advisers.vlm else None
+        return Signals(features, distance, familiarity, Reading(self._classifiers, radiograph), vlm)
 
-    def _examine(self, image: ImageLike) -> Findings:
-        source = open_source(image)
-        eligibility = check_header(source.header, self.settings.eligibility)
-        if eligibility.skip:
-            return Findings(eligibility.skip)
-        radiograph = source.render()
-        view = self._gate(radiograph)
-        if view.problem:
-            return Findings(_stopped(view, eligibility.says_frontal_chest), radiograph, view.score)
-        signals = self.measure(radiograph)
-        decision = route(signals.reading, signals.familiarity, self.tuning, self.setup.thresholds)
+    def situation(self, signals: Signals, mode: Mode) -> Situation:
+        return Situation(
+            signals.reading, signals.familiarity, self.tuning, self.tuning.modes[mode], signals.vlm
+        )
+
+    def decide(self, signals: Signals, mode: Mode) -> Decision:
+        return route(self.situation(signals, mode), self._router(signals, mode))
+
+    def _router(self, signals: Signals, mode: Mode) -> Router:
+        return self.advisers.new_router(mode, self.tuning.modes[mode], signals.distance)
+
+    def _judge(self, screened: Screened) -> Findings:
+        if screened.stopped:
+            return Findings(screened.stopped, screened.radiograph, screened.view_score)
+        assert screened.radiograph
+        signals = self.measure(screened.radiograph)
+        mode = self.setup.mode
+        decision, router, entropy = self.decide(signals, mode), self._router(signals, mode), None
+        if isinstance(router, LearnedRouter):
+            entropy = router.answer_entropy(self.situation(signals, mode), decision)
         verdict = to_verdict(decision, self.setup.finding.name)
-        return Findings(verdict, radiograph, view.score, signals, decision)
+        return Findings(
+            verdict, screened.radiograph, screened.view_score, signals, decision, entropy
+        )
 
     def _explain(self, findings: Findings, *, in_full: bool) -> Explanation:
         assert findings.signals
@@ -116,8 +148,10 @@ class Pipeline:
         activation = reading.prediction(reading.base).activation
         if activation is None or activation.ndim != 2:
             no_map = "No heat map: the base classifier has no activation map."
-            return Explanation(None, whiteness, (no_map, *whiteness.missing))
-        return Explanation(grad_cam(activation, film.shape), whiteness, tuple(whiteness.missing))
+            return Explanation(None, whiteness, (no_map, *whiteness.missing), in_full)
+        return Explanation(
+            grad_cam(activation, film.shape), whiteness, tuple(whiteness.missing), in_full
+        )
 
 
 def _radiomics_engine(name: str) -> Callable[[Grey], dict[str, float]]:
@@ -128,6 +162,16 @@ def _radiomics_engine(name: str) -> Callable[[Grey], dict[str, float]]:
     except ImportError as error:
         raise SettingsError(f"triage.radiomics_engine: {error.name} is not installed") from error
     return pyradiomics_features
+
+
+def _failure(error: Exception) -> Verdict:
+    if isinstance(error, ImageError):
+        return Verdict(
+            Outcome.NOT_ASSESSED, Cause.UNREADABLE, f"The image could not be read: {error}."
+        )
+    return Verdict(
+        Outcome.NOT_ASSESSED, Cause.FAILED, f"The image could not be processed: {describe(error)}."
+    )
 
 
 def _stopped(view: View, says_frontal_chest: bool) -> Verdict:

@@ -1,12 +1,13 @@
 """What a user can choose about the pipeline."""
 
 from importlib.util import find_spec
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from pipeline.errors import SettingsError
 from pipeline.ingest.eligibility_rules import EligibilityRules
+from pipeline.language.endpoints import LlmSettings, VlmSettings
 from pipeline.models.bundle import open_bundle
 from pipeline.models.site import open_site
 from pipeline.models.tuning import Mode
@@ -31,6 +32,10 @@ class TriageSettings(Strict):
     """A site profile from `atcxr calibrate`."""
     mode: Mode = Mode.DEFAULT
     """The operating point: "default", "sensitive" or "conservative"."""
+    router: Literal["rules", "llm", "learned"] = "rules"
+    """What chooses the tools: "rules", "llm" or "learned". None can pass the guardrail."""
+    cost_weight: float = Field(default=0.1, ge=0, le=100)
+    """What the learned router would give in balanced accuracy to save running everything. From 0.003 to 3."""
     max_distance_multiple: float = Field(default=3.0, ge=1)
     """With a site profile, no label is accepted beyond this multiple of its distance threshold."""
     radiomics_engine: Literal["numba", "pyradiomics"] = "numba"
@@ -39,6 +44,14 @@ class TriageSettings(Strict):
     """Threads for each network pass."""
     explain: ExplainSettings = ExplainSettings()
     eligibility: EligibilityRules = EligibilityRules()
+    llm: LlmSettings | None = None
+    vlm: VlmSettings | None = None
+
+    @model_validator(mode="after")
+    def _has_its_model(self) -> Self:
+        if self.router == "llm" and not self.llm:
+            raise ValueError('the router "llm" needs a config with a [triage.llm] section')
+        return self
 
 
 def check_files(settings: TriageSettings) -> None:
@@ -46,6 +59,10 @@ def check_files(settings: TriageSettings) -> None:
     bundle = open_bundle(settings.bundle)
     if settings.site:
         open_site(settings.site, bundle)
+    if settings.router == "learned":
+        bundle.require_controllers()
+    for endpoint in filter(None, (settings.llm, settings.vlm)):
+        endpoint.key()
     for key, file in settings.explain:
         if file and not file.is_file():
             raise SettingsError(f"triage.explain.{key}: {file} is not a file")

@@ -74,7 +74,14 @@ def calibrate(
     node = load_config(config, os.environ) if config else None
     settings = node.triage if node else TriageSettings()
     pipeline = Pipeline(
-        settings.model_copy(update={"site": None, "bundle": bundle or settings.bundle})
+        settings.model_copy(
+            update={
+                "site": None,
+                "bundle": bundle or settings.bundle,
+                "router": "rules",
+                "vlm": None,
+            }
+        )
     )
     goal = Goal(max_raised, (miss_rate or DEFAULT_MISS_RATE) if labels else None)
     with_scores = goal != Goal()

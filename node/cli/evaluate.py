@@ -24,20 +24,29 @@ def evaluate(
     bundle: options.Bundle = None,
     site: options.Site = None,
     mode: options.Mode = None,
+    router: options.Router = None,
+    cost_weight: options.CostWeight = None,
+    config: options.TriageConfig = None,
+    vlm_alone: Annotated[
+        bool, typer.Option("--vlm-alone", help="Also score the configured VLM on every image.")
+    ] = False,
 ) -> None:
     """Score the served pipeline on labelled images, and write a JSON and an HTML report."""
     from node.cli.labelled import one_part, read_examples, report
+    from node.cli.triage_options import triage_settings
     from pipeline.evaluation.observe import observe
     from pipeline.evaluation.splits import Part
-    from pipeline.settings import from_arguments
     from pipeline.triage import Pipeline
-    from pipeline.triage_settings import TriageSettings
 
-    pipeline = Pipeline(from_arguments(TriageSettings, bundle=bundle, site=site, mode=mode))
+    pipeline = Pipeline(
+        triage_settings(
+            config, bundle=bundle, site=site, mode=mode, router=router, cost_weight=cost_weight
+        )
+    )
     setup = pipeline.setup
     examples, which = one_part(
         read_examples(images, labels, split, setup.finding.label, skip_missing), part, Part.TEST
     )
     out.mkdir(parents=True, exist_ok=True)
     subject = f"Bundle {setup.bundle} for {setup.finding.name}, {setup.mode} mode, on {which}"
-    report(observe(pipeline, examples, track), subject, out)
+    report(observe(pipeline, examples, track, vlm_alone=vlm_alone), subject, out)

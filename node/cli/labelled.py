@@ -53,4 +53,6 @@ def report(observations: Observations, subject: str, out: Path) -> None:
     )
     for reason, count in evaluation.left_out.items():
         say(f"Left out {count}: {reason}")
+    for fault, count in evaluation.model_faults.items():
+        say(f"Faults, {count}: {fault}")
     say(f"Wrote {out / HTML} and {out / JSON}.")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from node.cli import (
+    ask,
     bundle,
     calibrate,
     demo,
@@ -13,6 +14,7 @@ from node.cli import (
     evaluate,
     init,
     mend,
+    replay,
     serve,
     status,
     train,
@@ -41,6 +43,8 @@ for command in (
     mend.reprocess,
     status.audit,
     triage.triage,
+    replay.replay,
+    ask.ask,
     calibrate.calibrate,
     evaluate.evaluate,
     train.train,

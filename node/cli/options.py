@@ -11,6 +11,14 @@ Mode = Annotated[
     str | None, typer.Option(help="The operating point: default, sensitive or conservative.")
 ]
 ConfigFile = Annotated[Path, typer.Option("--config", "-c", help="The node's config file.")]
+TriageConfig = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", help="Take the settings under [triage] from this config."),
+]
+Router = Annotated[str | None, typer.Option(help="rules, llm or learned. [default: rules]")]
+CostWeight = Annotated[
+    float | None, typer.Option(help="For the learned router: from 0.003 (thorough) to 3 (thrifty).")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Images = Annotated[Path, typer.Option(exists=True, file_okay=False, help="The folder of images.")]
 Labels = Annotated[

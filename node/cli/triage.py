@@ -28,16 +28,22 @@ def triage(
     bundle: options.Bundle = None,
     site: options.Site = None,
     mode: options.Mode = None,
+    router: options.Router = None,
+    cost_weight: options.CostWeight = None,
+    config: options.TriageConfig = None,
 ) -> None:
     """Triage files, with no server. A bad file gets its own line and does not stop the rest."""
     from node.batch import files_to_triage, triage_file
-    from pipeline.settings import from_arguments
+    from node.cli.triage_options import triage_settings
     from pipeline.triage import Pipeline
-    from pipeline.triage_settings import TriageSettings
 
     if not (files := files_to_triage(paths, out)):
         raise DataError(f"there are no files in {', '.join(map(str, paths))}")
-    pipeline = Pipeline(from_arguments(TriageSettings, bundle=bundle, site=site, mode=mode))
+    pipeline = Pipeline(
+        triage_settings(
+            config, bundle=bundle, site=site, mode=mode, router=router, cost_weight=cost_weight
+        )
+    )
     rows = []
     for file in track(files, "Triaging"):
         line = triage_file(pipeline, file, out, explain=explain)

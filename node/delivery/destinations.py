@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
 from dicom_out.options import Kind, Reported
-from node.config_values import AeTitle, Host, Port, Seconds, Secret
+from node.config_values import AeTitle, Host, Port, Seconds
 from node.delivery.hl7_fields import checked_fields
 from node.tls import ClientTls
+from pipeline.addresses import WebAddress
+from pipeline.secret import Secret
 from pipeline.settings import LocalPath, Strict
 from pipeline.verdict import Outcome
 
@@ -62,18 +63,6 @@ class SenderDestination(StoreArchive):
     def name_for(self, ae_title: str) -> str:
         """Each peer has a queue of its own, so one that is down holds up no other."""
         return f"{self.name}/{ae_title.upper()}"
-
-
-def _web_address(url: str) -> str:
-    parts = urlsplit(url)
-    if "@" in parts.netloc or parts.query:
-        raise ValueError("a URL holds no password and no query; use username, password or token")
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError(f"a URL starts with http:// or https:// and a host, not {url!r}")
-    return url.rstrip("/")
-
-
-WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 
 class DicomWebDestination(Archive):

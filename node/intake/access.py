@@ -10,6 +10,7 @@ from contextlib import suppress
 from sqlalchemy.exc import SQLAlchemyError
 
 from node.config import NodeSettings
+from pipeline.addresses import is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -55,10 +56,3 @@ def exposure_warning(settings: NodeSettings) -> str | None:
         f"listening on {settings.host} with no allow-list: anyone who reaches the port can send images; "
         "set node.allowed_addresses or node.allowed_ae_titles"
     )
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -21,6 +21,7 @@ from pipeline.ingest.eligibility import check_sender
 from pipeline.ingest.header import header_text
 from pipeline.ingest.sources import open_source, source_header
 from pipeline.result import Case
+from pipeline.routing.evidence import Action
 from pipeline.triage import Pipeline
 from pipeline.verdict import Cause, Outcome, Verdict
 
@@ -70,6 +71,11 @@ class Worker:
         log.info(
             "%s in %.2f s. %s", verdict.outcome, case.seconds, verdict.reason, extra=about(case.id)
         )
+        for step in case.findings.decision.steps if case.findings.decision else ():
+            if fault := step.choice.fault or (
+                step.action == Action.VLM and step.known.vlm and step.known.vlm.fault
+            ):
+                log.warning("a language model was passed over: %s", fault, extra=about(case.id))
         if verdict.outcome is Outcome.SKIPPED:
             image.unlink(missing_ok=True)
         return True

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.errors import BundleError
-from pipeline.evaluation.bundle_calibration import require_both_classes, score, tune
+from pipeline.evaluation.bundle_calibration import as_films, require_both_classes, score, tune
 from pipeline.evaluation.labels import Example, tally
 from pipeline.evaluation.splits import Part
 from pipeline.models.bundle import Bundle, new_bundle_folder, open_bundle, seal_bundle
@@ -54,7 +54,7 @@ def add_member(
     manifest = bundle.manifest
     members = tuple(({m.name: m for m in manifest.members} | {member.name: member}).values())
     with new_bundle_folder(out) as folder:
-        for name in manifest.files:
+        for name in manifest.files.keys() - {manifest.controllers}:
             shutil.copyfile(bundle.folder / name, folder / name)
         shutil.copyfile(model, folder / member.file)
         scored = score(folder, members, bundle.reference.size, examples, track)
@@ -69,7 +69,8 @@ def add_member(
         counts = {**manifest.provenance.counts, Part.CALIBRATION: tally(examples)}
         changes = {
             "members": members,
-            "tuning": tune(scored, bundle.reference),
+            "tuning": tune(as_films(scored, bundle.reference)),
+            "controllers": None,  # they were trained for the other committee
             "provenance": manifest.provenance.model_copy(
                 update={"counts": counts, "recipe": "custom"}
             ),

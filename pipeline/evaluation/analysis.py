@@ -9,9 +9,10 @@ import numpy as np
 from pipeline.errors import DataError
 from pipeline.evaluation import bounds
 from pipeline.evaluation.bootstrap import Draws, Estimate, bootstrap
+from pipeline.evaluation.frontier import FrontierPoint, frontier
 from pipeline.evaluation.labels import Example, tally
 from pipeline.evaluation.metrics import Floats, Predictions, balanced, metrics, share
-from pipeline.evaluation.observe import ROUTER, Answer, Observation, Observations
+from pipeline.evaluation.observe import Answer, Observation, Observations
 from pipeline.models.tuning import Mode
 from pipeline.verdict import Outcome
 
@@ -79,20 +80,34 @@ class Subgroup:
 @dataclass(frozen=True)
 class Evaluation:
     subject: str
+    router: str
+    """The one that is served, which the operating points and the subgroups are of."""
     protocols: Mapping[str, ProtocolFigures]
     operating_points: Sequence[OperatingPoint]
     subgroups: Sequence[Subgroup]
     decided_by: Mapping[str, int]
     out_of_distribution: int
     left_out: Mapping[str, int]
+    frontier: Sequence[FrontierPoint]
+    model_faults: Mapping[str, int]
     format: int = 1
 
 
 def analyse(observations: Observations, subject: str) -> Evaluation:
     if not (judged := observations.judged):
         raise DataError(f"no image could be judged. {' '.join(observations.left_out)}")
+    routed = [o for o in judged if o.passages]
     return Evaluation(
         subject=subject,
+        router=judged[0].router,
+        frontier=list(
+            frontier(
+                [o.passages for o in routed],
+                [o.example.positive for o in routed],
+                _patients(routed),
+            )
+        ),
+        model_faults=dict(Counter(fault for o in judged for fault in o.faults)),
         protocols={
             name: _protocol(protocol, chosen)
             for name, protocol in PROTOCOLS.items()
@@ -144,9 +159,9 @@ def _protocol(protocol: Protocol, judged: Sequence[Observation]) -> ProtocolFigu
         *tally([o.example for o in judged]),
         systems={name: _estimates(values) for name, values in draws.items()},
         router_minus={
-            name: _estimates({m: draws[ROUTER][m] - values[m] for m in ("auroc", "aurc")})
+            name: _estimates({m: draws[judged[0].router][m] - values[m] for m in ("auroc", "aurc")})
             for name, values in draws.items()
-            if name != ROUTER
+            if name != judged[0].router
         },
     )
 
@@ -191,6 +206,6 @@ def _operating_point(judged: Sequence[Observation], mode: Mode) -> OperatingPoin
 
 
 def _subgroup(by: str, group: str, judged: Sequence[Observation]) -> Subgroup:
-    router = predictions(judged)[ROUTER]
+    router = predictions(judged)[judged[0].router]
     figures = _estimates(bootstrap(lambda weights: metrics(router, weights), _patients(judged)))
     return Subgroup(by, group, *tally([o.example for o in judged]), figures)

@@ -1,6 +1,6 @@
 """Calibrating the very ONNX files that will be served."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,7 @@ class Scored:
     example: Example
     scores: Scores
     radiomics: Features
+    auxiliary: Mapping[str, float]
 
 
 def require_both_classes(examples: Sequence[Example], what: str) -> None:
@@ -43,14 +44,13 @@ def score(
     for example in track(examples, "Calibrating"):
         radiograph = read_radiograph(example.path)
         features = radiomics_features(radiograph.square(size))
-        scored.append(Scored(example, Reading(classifiers, radiograph).scores(), features))
+        reading = Reading(classifiers, radiograph)
+        scored.append(Scored(example, reading.scores(), features, reading.auxiliary()))
     return scored
 
 
-def tune(
-    scored: Sequence[Scored], reference: Reference, *, paper_thresholds: bool = False
-) -> Tuning:
-    films = [
+def as_films(scored: Sequence[Scored], reference: Reference) -> list[Film]:
+    return [
         Film(
             s.scores,
             Familiarity.at(reference.distance(s.radiomics), reference.threshold),
@@ -59,5 +59,8 @@ def tune(
         )
         for s in scored
     ]
+
+
+def tune(films: Sequence[Film], *, paper_thresholds: bool = False) -> Tuning:
     tuning = fit_probabilities(films)
     return tuning if paper_thresholds else fit_modes(films, tuning)

@@ -149,6 +149,13 @@ def patient_key(text: str) -> str:
     return _whole_number(text.casefold())
 
 
+def auxiliary_truth(example: Example, name: str) -> bool | None:
+    """Whether it has another finding, or with "AP" that view. None where the labels do not say."""
+    if name == "AP":
+        return {"AP": True, "PA": False}.get(example.view)
+    return None if example.findings is None else fold(name) in example.findings
+
+
 def tally(examples: Sequence[Example]) -> tuple[int, int, int]:
     """Images, patients and positive images."""
     return len(examples), len({e.patient for e in examples}), sum(e.positive for e in examples)

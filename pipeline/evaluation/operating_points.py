@@ -16,7 +16,7 @@ from pipeline.evaluation.bounds import upper_bound
 from pipeline.evaluation.curves import fit_curve
 from pipeline.models.tuning import Band, Mode, Thresholds, Tuning
 from pipeline.routing.evidence import Familiarity
-from pipeline.routing.loop import route
+from pipeline.routing.loop import Situation, route
 from pipeline.signals.classifier import Scores
 from pipeline.tools.tta import augment
 
@@ -109,7 +109,10 @@ class Ladder:
         return self.thresholds(levels[max(bisect_left(levels, True, key=too_many) - 1, 0)])
 
     def cleared(self, films: Sequence[Film], thresholds: Thresholds) -> list[bool]:
-        return [route(f.scores, f.familiarity, self._tuning, thresholds).cleared for f in films]
+        return [
+            route(Situation(f.scores, f.familiarity, self._tuning, thresholds)).cleared
+            for f in films
+        ]
 
 
 def _quantile(values: NDArray[np.float64], level: float) -> float:
@@ -143,6 +146,7 @@ def fit_probabilities(films: Sequence[Film], weights: dict[str, float] | None = 
         prevalence=float(truth.mean()),
         members={name: fit_curve(values, truth) for name, values in logits.items()},
         weights=weights,
+        centres={name: float(values.mean()) for name, values in logits.items()},
         committee=fit_curve(sum(weights[name] * z for name, z in logits.items()), truth),
         modes=dict.fromkeys(Mode, paper),
     )

@@ -11,11 +11,13 @@ from matplotlib.figure import Figure
 
 from pipeline.evaluation import bounds
 from pipeline.evaluation.analysis import PROTOCOLS, VIEW_ALONE, Evaluation, predictions
+from pipeline.evaluation.frontier import FrontierPoint
 from pipeline.evaluation.metrics import Floats, Predictions, risk_coverage, roc
-from pipeline.evaluation.observe import COMMITTEE, ROUTER, Observation
+from pipeline.evaluation.observe import COMMITTEE, ROUTERS, Observation
 
 _STYLES: dict[str, dict[str, Any]] = {
-    ROUTER: {"color": "black", "linewidth": 2.2},
+    ROUTERS["rules"]: {"color": "black", "linewidth": 2.2},
+    ROUTERS["learned"]: {"color": "#7b3294", "linewidth": 1.8, "linestyle": "-."},
     COMMITTEE: {"color": "#d55e00", "linewidth": 1.8, "linestyle": "--"},
     VIEW_ALONE: {"color": "grey", "linestyle": ":"},
 }
@@ -31,8 +33,10 @@ def plots(judged: Sequence[Observation], evaluation: Evaluation) -> dict[str, st
         "Reliability, and the router's AUROC by view, sex and age": (last := _figure()),
     }
     left, right = last.subplots(1, 2)
-    _reliability(left, predictions(judged)[ROUTER])
+    _reliability(left, predictions(judged)[evaluation.router])
     _subgroups(right, evaluation)
+    if evaluation.frontier:
+        figures["Cost and accuracy"] = _frontier(evaluation.frontier)
     return {title: _data_url(figure) for title, figure in figures.items()}
 
 
@@ -66,6 +70,37 @@ def _by_protocol(
     figure.legend(
         *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
     )
+    return figure
+
+
+def _frontier(points: Sequence[FrontierPoint]) -> Figure:
+    figure = _figure()
+    accuracy, abstains = figure.subplots(1, 2)
+    looks = zip("*sov^D", ("#d55e00", "black", "#7b3294", *_MEMBER_COLOURS), strict=False)
+    for router, (marker, colour) in zip(
+        dict.fromkeys(point.router for point in points), looks, strict=True
+    ):
+        own = [point for point in points if point.router == router]
+        style = {
+            "marker": marker,
+            "color": colour,
+            "markersize": 13 if len(own) == 1 else 5,
+            "linewidth": len(own) > 1,
+        }
+        costs = [point.cost for point in own]
+        accuracy.plot(
+            costs,
+            np.array([point.balanced_accuracy.value for point in own], float),
+            label=router,
+            **style,
+        )
+        abstains.plot(costs, [point.abstained for point in own], **style)
+    for axes, name in ((accuracy, "Balanced accuracy"), (abstains, "Share abstained")):
+        axes.set(
+            xlabel="Network time, as a share of running everything", ylabel=name, xlim=(0, 1.05)
+        )
+        axes.grid(alpha=0.25)
+    figure.legend(loc="outside lower center", ncols=6, frameon=False)
     return figure
 
 

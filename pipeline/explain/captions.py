@@ -39,9 +39,25 @@ def lwi_line(case: Case) -> str | None:
     return f"Lung whiteness index {lwi:.2f}: experimental, and not comparable between films."
 
 
+def vlm_line(case: Case) -> str | None:
+    if not (opinion := case.findings.decision and case.findings.decision.evidence.vlm):
+        return None
+    if opinion.fault:
+        return f"The vision-language model gave no suggestion: {opinion.fault}."
+    return (
+        f'The vision-language model wrote, unchecked: "{opinion.explanation}"'
+        if opinion.explanation
+        else None
+    )
+
+
 def notes(case: Case) -> list[str]:
     """The small print."""
-    return [*filter(None, [lwi_line(case)]), *case.findings.explanation.missing, limits(case)]
+    return [
+        *filter(None, [vlm_line(case), lwi_line(case)]),
+        *case.findings.explanation.missing,
+        limits(case),
+    ]
 
 
 def limits(case: Case) -> str:

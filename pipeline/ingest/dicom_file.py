@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_dataset, read_partial, read_preamble
 
 from pipeline.errors import ImageError
-from pipeline.ingest.structure import PIXEL_DATA, find_excess
+from pipeline.ingest.structure import PIXEL_DATA, UNDEFINED_LENGTH, find_excess
 
 
 def read_dicom(path: Path, *, header_only: bool) -> tuple[Dataset, str | None]:
@@ -49,11 +50,21 @@ def _read(file: BinaryIO, header_only: bool) -> tuple[Dataset, str | None]:
         return until(excess.tag), excess.reason
     try:
         dataset = until(2**32)
-        if last and not len(dataset):  # pydicom drops all at an early end
+        if last and (
+            not len(dataset) or _is_cut(dataset, last)
+        ):  # pydicom may drop all at an early end
             raise EOFError
     except Exception:
         return until(last), "the DICOM file is cut off or damaged"
     return dataset, None
+
+
+def _is_cut(dataset: Dataset, tag: int) -> bool:
+    """Half a value reads as another value: half of our SOP class would have the film skipped."""
+    element = dataset.get_item(tag, keep_deferred=True)
+    if tag == PIXEL_DATA or not isinstance(element, RawDataElement) or element.value is None:
+        return False
+    return len(element.value) < element.length != UNDEFINED_LENGTH
 
 
 def with_transfer_syntax(dataset: Dataset) -> Dataset:

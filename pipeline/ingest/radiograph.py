@@ -38,6 +38,8 @@ class Radiograph:
     """8-bit grey pixels as a viewer shows them, at their own size, with no identifiers."""
 
     pixels: Grey
+    has_burned_in_text: bool = False
+    """As far as its header says."""
 
     @cached_property
     def _working(self) -> Grey:

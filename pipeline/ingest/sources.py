@@ -12,6 +12,7 @@ from pydicom import Dataset
 
 from pipeline.errors import DataError, ImageError
 from pipeline.ingest.dicom_file import read_dicom, with_transfer_syntax
+from pipeline.ingest.header import header_text
 from pipeline.ingest.pictures import from_array, read_picture
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.ingest.rendering import render
@@ -39,7 +40,8 @@ class Source:
         if self.fault:
             raise ImageError(self.fault)
         if isinstance(self.content, Dataset):
-            return Radiograph(render(self.content))
+            marked = header_text(self.content, "BurnedInAnnotation").upper() not in ("", "NO")
+            return Radiograph(render(self.content), marked)
         if isinstance(self.content, Path):
             return Radiograph(read_picture(self.content))
         return Radiograph(from_array(self.content))

@@ -5,10 +5,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pipeline.errors import BundleError
 from pipeline.models.card import model_card
+from pipeline.models.controllers import Controllers
 from pipeline.models.manifest import Manifest
 from pipeline.models.stored import read_stored, write_stored
 from pipeline.signals.distance import Reference
@@ -26,6 +28,20 @@ class Bundle:
     reference: Reference
     checksum: str
     """Of the manifest, and so of everything that decides a result."""
+
+    @cached_property
+    def controllers(self) -> Controllers | None:
+        name = self.manifest.controllers
+        return (
+            read_stored(self.folder / name, Controllers, "a bundle's controllers") if name else None
+        )
+
+    def require_controllers(self) -> Controllers:
+        if not self.controllers:
+            raise BundleError(
+                f"{self.folder}: has no learned controllers; only atcxr train makes them"
+            )
+        return self.controllers
 
     @property
     def version(self) -> str:
@@ -68,7 +84,7 @@ def seal_bundle(folder: Path, manifest: Manifest, reference: Reference) -> Bundl
 
 
 def _served_files(manifest: Manifest) -> list[str]:
-    others = (manifest.gate.file, manifest.lungs, manifest.devices, REFERENCE)
+    others = (manifest.gate.file, manifest.lungs, manifest.devices, manifest.controllers, REFERENCE)
     return [*(member.file for member in manifest.members), *filter(None, others)]
 
 

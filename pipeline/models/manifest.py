@@ -76,6 +76,8 @@ class Manifest(Strict):
     lungs: FileName | None = None
     devices: FileName | None = None
     """Segmenters, as `lungs` is. Without both there is no lung whiteness index."""
+    controllers: FileName | None = None
+    """The learned router, and what `atcxr ask` needs."""
     tuning: Tuning
     provenance: Provenance
     files: Mapping[FileName, str] = {}

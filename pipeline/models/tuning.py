@@ -67,6 +67,8 @@ class Tuning(Strict):
     members: Mapping[str, Curve]
     weights: Mapping[str, float]
     """The committee's logit is the sum of the members' logits under these weights."""
+    centres: Mapping[str, float] = {}
+    """Each member's mean logit, for pooling only some of them."""
     committee: Curve
     modes: Mapping[Mode, Thresholds]
 
@@ -78,4 +80,10 @@ class Tuning(Strict):
         return self
 
     def pooled_logit(self, logits: Mapping[str, float]) -> float:
-        return sum(weight * logits[name] for name, weight in self.weights.items())
+        """A member that was not asked is taken to lie as far from its mean as the others do."""
+        centre = sum(weight * self.centres.get(name, 0) for name, weight in self.weights.items())
+        away = sum(
+            self.weights[name] * (value - self.centres.get(name, 0))
+            for name, value in logits.items()
+        )
+        return centre + away * len(self.weights) / len(logits)

@@ -1,15 +1,34 @@
-"""What is known about a case while it is routed."""
+"""What is known about a case while it is routed, and what can be done next."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+
+from pipeline.language.text import Fault
 
 
 class Action(StrEnum):
     ACCEPT = "accept"
     TTA = "tta"
     COMMITTEE = "moe"
+    VLM = "vlm"
     ABSTAIN = "abstain"
+    POST_ACCEPT = "POST_ACCEPT"
+    """Stage IV. It follows a positive accept, and changes nothing."""
+
+
+Move = str
+"""An action, or asking one member of the committee."""
+
+_MEMBER = "member:"
+
+
+def ask_member(name: str) -> Move:
+    return _MEMBER + name
+
+
+def member_asked(move: Move) -> str | None:
+    return move.removeprefix(_MEMBER) if move.startswith(_MEMBER) else None
 
 
 class Familiarity(StrEnum):
@@ -34,9 +53,26 @@ class Augmented:
 
 @dataclass(frozen=True)
 class Poll:
+    """Of the members that have been asked, the base classifier among them."""
+
     probabilities: Mapping[str, float]
     votes: Mapping[str, bool]
     pooled: float
+    size: int
+    """Of the whole committee."""
+
+    def agreement(self, label: bool) -> float:
+        return sum(vote == label for vote in self.votes.values()) / self.size
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """The vision-language model's, or why there is none."""
+
+    label: bool | None = None
+    probability: float | None = None
+    explanation: str = ""
+    fault: Fault | None = None
 
 
 @dataclass(frozen=True)
@@ -45,3 +81,16 @@ class Evidence:
     familiarity: Familiarity
     tta: Augmented | None = None
     committee: Poll | None = None
+    vlm: Opinion | None = None
+
+
+@dataclass(frozen=True)
+class Choice:
+    move: Move | None
+    """None if the router failed."""
+    probabilities: Mapping[Move, float] | None = None
+    reason: str | None = None
+    fault: Fault | None = None
+
+
+Router = Callable[[Evidence, Sequence[Move]], Choice]

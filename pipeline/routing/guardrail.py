@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pipeline.models.tuning import Thresholds
-from pipeline.routing.evidence import Action, Evidence, Familiarity, Poll
+from pipeline.routing.evidence import Action, Evidence, Familiarity, Move, Poll, ask_member
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Support:
 
 def acceptable(evidence: Evidence, thresholds: Thresholds) -> Support | None:
     """The label that may be accepted now. Stronger evidence overrules weaker, either way."""
-    if evidence.familiarity is Familiarity.BEYOND_CAP:
+    if evidence.familiarity is Familiarity.BEYOND_CAP or evidence.vlm:
         return None
     label = None
     if evidence.committee:
@@ -31,19 +31,30 @@ def acceptable(evidence: Evidence, thresholds: Thresholds) -> Support | None:
 
 
 def suggestion(evidence: Evidence, thresholds: Thresholds) -> Support:
+    """The probability stays the networks': a VLM's own is not calibrated."""
     probability, source = _strongest(evidence)
+    if evidence.vlm and evidence.vlm.label is not None:
+        return Support(evidence.vlm.label, probability, "vlm")
     return Support(probability >= thresholds.suggest_above, probability, source)
 
 
-def allowed_actions(evidence: Evidence, thresholds: Thresholds) -> tuple[Action, ...]:
-    """Cheapest first. Each tool runs once, and abstaining is always possible."""
+def allowed_moves(
+    evidence: Evidence, thresholds: Thresholds, base: str, *, has_vlm: bool
+) -> tuple[Move, ...]:
+    """Each tool runs once, the VLM ends the search, and abstaining is always possible."""
+    if evidence.vlm:
+        return (Action.ABSTAIN,)
+    asked = evidence.committee.votes if evidence.committee else [base]
+    unasked = [name for name in thresholds.vote_above if name not in asked]
     possible = {
         Action.ACCEPT: acceptable(evidence, thresholds) is not None,
         Action.TTA: not (evidence.tta or evidence.committee),
-        Action.COMMITTEE: not evidence.committee,
+        Action.COMMITTEE: bool(unasked) or not evidence.committee,
+        **dict.fromkeys(map(ask_member, unasked), True),
+        Action.VLM: has_vlm,
         Action.ABSTAIN: True,
     }
-    return tuple(action for action, allowed in possible.items() if allowed)
+    return tuple(move for move, allowed in possible.items() if allowed)
 
 
 def _strongest(evidence: Evidence) -> tuple[float, str]:
@@ -56,8 +67,7 @@ def _strongest(evidence: Evidence) -> tuple[float, str]:
 
 def _committee_label(poll: Poll, thresholds: Thresholds) -> bool | None:
     for label in (True, False):
-        agreement = sum(vote == label for vote in poll.votes.values()) / len(thresholds.vote_above)
         supported = not thresholds.committee or thresholds.committee.label(poll.pooled) == label
-        if agreement >= thresholds.min_agreement and supported:
+        if poll.agreement(label) >= thresholds.min_agreement and supported:
             return label
     return None

@@ -1,27 +1,66 @@
 """The one loop: ask the router, hold it to the guardrail, run the tool, note the step."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
+from pipeline.language.text import Fault
 from pipeline.models.tuning import Thresholds, Tuning
 from pipeline.routing import guardrail
-from pipeline.routing.evidence import Action, Evidence, Familiarity
+from pipeline.routing.evidence import (
+    Action,
+    Choice,
+    Evidence,
+    Familiarity,
+    Move,
+    Opinion,
+    Router,
+    member_asked,
+)
 from pipeline.routing.guardrail import Support
 from pipeline.routing.rules import rule_router
 from pipeline.signals.classifier import Scorer
 from pipeline.tools import committee, tta
 
-Router = Callable[[Evidence, Sequence[Action]], Action]
 
-_TOOLS = {Action.TTA: tta.run, Action.COMMITTEE: committee.run}
+@dataclass(frozen=True)
+class Situation:
+    """One image at one operating point."""
+
+    scorer: Scorer
+    familiarity: Familiarity
+    tuning: Tuning
+    thresholds: Thresholds
+    vlm: Callable[[], Opinion] | None = None
+
+    def start(self) -> Evidence:
+        base = self.scorer.base
+        return Evidence(self.tuning.members[base](self.scorer.logit(base)), self.familiarity)
+
+    def allowed(self, evidence: Evidence) -> tuple[Move, ...]:
+        return guardrail.allowed_moves(
+            evidence, self.thresholds, self.scorer.base, has_vlm=bool(self.vlm)
+        )
+
+    def after(self, evidence: Evidence, tool: Move) -> Evidence:
+        if tool == Action.TTA:
+            return replace(evidence, tta=tta.augment(self.scorer, self.tuning))
+        if tool == Action.VLM and self.vlm:
+            return replace(evidence, vlm=self.vlm())
+        asked = evidence.committee.votes if evidence.committee else [self.scorer.base]
+        members = [*asked, member] if (member := member_asked(tool)) else list(self.tuning.members)
+        return replace(
+            evidence, committee=committee.poll(members, self.scorer, self.tuning, self.thresholds)
+        )
 
 
 @dataclass(frozen=True)
 class Step:
-    allowed: tuple[Action, ...]
-    action: Action
-    refused: Action | None = None
-    """What the router asked for, if the guardrail forbade it."""
+    allowed: tuple[Move, ...]
+    action: Move
+    choice: Choice
+    """What the router asked for. After a fault, the action is the rule router's."""
+    known: Evidence
+    """After the action."""
 
 
 @dataclass(frozen=True)
@@ -37,23 +76,37 @@ class Decision:
         return self.accepted and not self.support.label
 
 
-def route(
-    scorer: Scorer,
-    familiarity: Familiarity,
-    tuning: Tuning,
-    thresholds: Thresholds,
-    router: Router = rule_router,
-) -> Decision:
-    evidence = Evidence(tuning.members[scorer.base](scorer.logit(scorer.base)), familiarity)
-    steps = []
-    while True:
-        allowed = guardrail.allowed_actions(evidence, thresholds)
-        wanted = router(evidence, allowed)
-        action = wanted if wanted in allowed else rule_router(evidence, allowed)
-        steps.append(Step(allowed, action, None if action is wanted else wanted))
-        if action not in _TOOLS:
-            break
-        evidence = _TOOLS[action](evidence, scorer, tuning, thresholds)
-    accepted = guardrail.acceptable(evidence, thresholds) if action is Action.ACCEPT else None
-    support = accepted or guardrail.suggestion(evidence, thresholds)
+def route(situation: Situation, router: Router = rule_router) -> Decision:
+    """After its first fault a router is not asked again, and the rule router finishes the case."""
+    evidence = situation.start()
+    steps: list[Step] = []
+    while not (steps and steps[-1].action in (Action.ACCEPT, Action.ABSTAIN)):
+        allowed = situation.allowed(evidence)
+        choice = router(evidence, allowed)
+        if not choice.fault and choice.move not in allowed:
+            repeated = any(step.action == choice.move for step in steps)
+            choice = replace(choice, fault=Fault.LOOP if repeated else Fault.FORBIDDEN)
+        if choice.fault:
+            router = rule_router
+        move = (router(evidence, allowed) if choice.fault else choice).move
+        assert move
+        if move not in (Action.ACCEPT, Action.ABSTAIN):
+            evidence = situation.after(evidence, move)
+        steps.append(Step(allowed, move, choice, evidence))
+    accepted = (
+        guardrail.acceptable(evidence, situation.thresholds)
+        if steps[-1].action == Action.ACCEPT
+        else None
+    )
+    if accepted and accepted.label:
+        last = Action.POST_ACCEPT
+        steps.append(
+            Step(
+                (last,),
+                last,
+                Choice(last, {last: 1} if steps[-1].choice.probabilities else None),
+                evidence,
+            )
+        )
+    support = accepted or guardrail.suggestion(evidence, situation.thresholds)
     return Decision(accepted is not None, support, evidence, tuple(steps))

@@ -21,7 +21,9 @@ def to_verdict(decision: Decision, finding: str) -> Verdict:
         )
     else:
         cause, doubt = _doubt(evidence)
-        whose = "committee" if evidence.committee else "classifier"
+        whose = {"vlm": "vision-language model", "committee": "committee"}.get(
+            support.source, "classifier"
+        )
         reason = f"{doubt} The {whose} suggests {'' if support.label else 'no '}{finding}."
     return Verdict(
         outcome_of(decision), cause, reason, support.label, support.probability, support.source
@@ -29,8 +31,10 @@ def to_verdict(decision: Decision, finding: str) -> Verdict:
 
 
 def _tally(evidence: Evidence, label: bool) -> str:
-    votes = list(evidence.committee.votes.values()) if evidence.committee else []
-    return f"{votes.count(label)} of {len(votes)} networks"
+    assert evidence.committee
+    votes = list(evidence.committee.votes.values())
+    asked = "" if len(votes) == evidence.committee.size else " asked"
+    return f"{votes.count(label)} of {len(votes)} networks{asked}"
 
 
 def _grounds(evidence: Evidence, label: bool) -> str:

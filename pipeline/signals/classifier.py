@@ -45,6 +45,7 @@ class Scores:
 class Prediction:
     logit: float
     activation: NDArray[np.float32] | None
+    auxiliary: Mapping[str, float]
 
 
 class Classifier:
@@ -57,7 +58,8 @@ class Classifier:
 
     def __call__(self, square: Grey) -> Prediction:
         scores, *others = self._network((square / np.float32(255) - self._mean) / self._std)
-        return Prediction(self._logit(scores.ravel()), others[0][0] if others else None)
+        auxiliary = dict(zip(self.member.auxiliary, scores.ravel()[1:].tolist(), strict=False))
+        return Prediction(self._logit(scores.ravel()), others[0][0] if others else None, auxiliary)
 
     def _logit(self, scores: NDArray[np.float32]) -> float:
         member = self.member
@@ -96,6 +98,14 @@ class Reading:
         classifier = self._classifiers[self.base]
         copies = augmented(self._radiograph, classifier.member.size)
         return (self.logit(self.base), *(classifier(copy).logit for copy in copies))
+
+    def auxiliary(self) -> dict[str, float]:
+        """The mean logit for each other finding, over the members that learned it."""
+        learned = [self.prediction(name).auxiliary for name in self._classifiers]
+        names = dict.fromkeys(name for each in learned for name in each)
+        return {
+            name: float(np.mean([each[name] for each in learned if name in each])) for name in names
+        }
 
     def scores(self) -> Scores:
         logits = {name: self.logit(name) for name in self._classifiers}

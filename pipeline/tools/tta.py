@@ -1,10 +1,9 @@
 """Test-time augmentation: does the base classifier hold its answer under mild changes?"""
 
 import math
-from dataclasses import replace
 
-from pipeline.models.tuning import Thresholds, Tuning
-from pipeline.routing.evidence import Augmented, Evidence
+from pipeline.models.tuning import Tuning
+from pipeline.routing.evidence import Augmented
 from pipeline.signals.classifier import Scorer
 
 
@@ -14,7 +13,3 @@ def augment(scorer: Scorer, tuning: Tuning) -> Augmented:
     return Augmented(
         mean, math.sqrt(sum((p - mean) ** 2 for p in probabilities) / len(probabilities))
     )
-
-
-def run(evidence: Evidence, scorer: Scorer, tuning: Tuning, _thresholds: Thresholds) -> Evidence:
-    return replace(evidence, tta=augment(scorer, tuning))

@@ -60,7 +60,7 @@ def placement(side: int, rng: Generator) -> NDArray[np.float64]:
     linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(-10, 10), 1)[:, :2] * zoom
     centre = np.full(2, side / 2)
     shift = centre - linear @ centre + rng.uniform(-0.06, 0.06, 2) * side
-    return np.column_stack([linear, shift])
+    return np.asarray(np.column_stack([linear, shift]), np.float64)
 
 
 def _place(image: Grey, size: int, rng: Generator) -> Plane:
@@ -84,7 +84,8 @@ def _local_contrast(plane: Plane, rng: Generator) -> Plane:
 
 
 def _noise(plane: Plane, rng: Generator) -> Plane:
-    return np.asarray(plane + rng.normal(0, rng.uniform(0, 0.015), plane.shape).astype(np.float32))
+    noise = rng.normal(0, rng.uniform(0, 0.015), plane.shape).astype(np.float32)
+    return np.asarray(plane + noise, np.float32)
 
 
 def _border(plane: Plane, rng: Generator) -> Plane:

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from pipeline.evaluation.labels import Example
-from pipeline.evaluation.tables import fold
+from pipeline.evaluation.labels import Example, auxiliary_truth
 from pipeline.training import augment
 from pipeline.training.cache import ImageCache
 from pipeline.training.descent import Bench, Course, descend
@@ -48,13 +47,7 @@ def fit(spec: MemberRecipe, data: TrainingSet, seed: int, bench: Bench) -> Cnn |
 
 def _targets(examples: Sequence[Example], auxiliary: Sequence[str]) -> NDArray[np.float32]:
     """The finding, then the auxiliary targets, which are NaN where the labels do not say."""
-
-    def target(example: Example, name: str) -> float:
-        if name == "AP":
-            return {"AP": 1, "PA": 0}.get(example.view, np.nan)
-        return np.nan if example.findings is None else fold(name) in example.findings
-
-    rows = [[e.positive, *(target(e, name) for name in auxiliary)] for e in examples]
+    rows = [[e.positive, *(auxiliary_truth(e, name) for name in auxiliary)] for e in examples]
     return np.array(rows, np.float32)
 
 

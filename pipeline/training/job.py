@@ -8,13 +8,16 @@ import numpy as np
 import torch
 
 from pipeline.errors import SettingsError
-from pipeline.evaluation.bundle_calibration import require_both_classes, score, tune
+from pipeline.evaluation.bundle_calibration import as_films, require_both_classes, score, tune
 from pipeline.evaluation.labels import Example, tally
 from pipeline.evaluation.reference_fit import fit_bundle_reference
+from pipeline.evaluation.skills import measure_skills
 from pipeline.evaluation.splits import Part, Split
 from pipeline.ingest.sources import read_radiograph
 from pipeline.models.bundle import SHIPPED, Bundle, new_bundle_folder, open_bundle, seal_bundle
+from pipeline.models.controllers import Controllers
 from pipeline.models.manifest import Gate, Manifest, Member, Provenance
+from pipeline.models.stored import write_stored
 from pipeline.signals.radiomics import radiomics_features
 from pipeline.training.cache import ImageCache
 from pipeline.training.descent import Bench
@@ -23,10 +26,13 @@ from pipeline.training.fit import TrainingSet, fit
 from pipeline.training.gate import train_gate
 from pipeline.training.network_recipe import MemberRecipe
 from pipeline.training.networks import build_network
+from pipeline.training.question_controller import train_questions
 from pipeline.training.recipe import Recipe
+from pipeline.training.router_controller import measure_costs, train_router
 from pipeline.training.segmenters import train_devices, train_lungs
 
 GATE_FILE, LUNGS_FILE, DEVICES_FILE = "view-gate.onnx", "lungs.onnx", "devices.onnx"
+CONTROLLERS_FILE = "controllers.json"
 _REFERENCE_IMAGES = 5000
 
 
@@ -65,13 +71,25 @@ class TrainingJob:
                 for index in track(sorted(some), "Fitting the reference")
             ]
             reference = fit_bundle_reference(fitted, [s.radiomics for s in scored], size)
+            films = as_films(scored, reference)
+            tuning = tune(films, paper_thresholds=recipe.thresholds == "paper")
+            costs = measure_costs(folder, members, read_radiograph(split.train[0].path))
+            controllers = Controllers(
+                router=train_router(
+                    films, tuning, costs, recipe.seed, recipe.controller_steps, track
+                ),
+                questions=train_questions(recipe.finding, recipe.seed, recipe.controller_steps),
+                skills=measure_skills(scored),
+            )
+            write_stored(folder / CONTROLLERS_FILE, controllers, indent=None)
             manifest = Manifest(
                 finding=recipe.finding,
                 members=tuple(members),
                 gate=gate,
                 lungs=LUNGS_FILE,
                 devices=DEVICES_FILE,
-                tuning=tune(scored, reference, paper_thresholds=recipe.thresholds == "paper"),
+                controllers=CONTROLLERS_FILE,
+                tuning=tuning,
                 provenance=self._provenance(split),
             )
             seal_bundle(folder, manifest, reference)

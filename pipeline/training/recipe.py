@@ -19,6 +19,8 @@ class Recipe(Strict):
     finding: Finding
     radiomics_size: int = Field(default=256, ge=16, le=1024)
     thresholds: Literal["calibrated", "paper"] = "calibrated"
+    controller_steps: int = Field(default=1200, ge=8)
+    """Of reinforcement learning. Cloning takes a quarter as many, and path ranking an eighth."""
     members: tuple[MemberRecipe, ...] = Field(min_length=1)
     gate: Backbone
     lungs: LungRecipe
@@ -52,4 +54,11 @@ def load_recipe(name: str, steps: int | None = None, seed: int | None = None) ->
     except ValidationError as error:
         raise explain(error, Recipe, path) from error
     members = tuple(m.model_copy(update={"steps": steps or m.steps}) for m in recipe.members)
-    return recipe.model_copy(update={"members": members})
+    return recipe.model_copy(
+        update={
+            "members": members,
+            "controller_steps": min(8 * steps, recipe.controller_steps)
+            if steps
+            else recipe.controller_steps,
+        }
+    )

@@ -177,7 +177,7 @@ def test_a_positives_report_says_it_all_and_is_unverified(positive, chest):
     )
     assert found["122157"] == pytest.approx(positive.verdict.probability, abs=1e-4)
     assert found["DISTANCE"] == pytest.approx(positive.findings.signals.distance, abs=1e-4)
-    assert found["STEPS"].endswith("accept")
+    assert found["STEPS"].endswith("accept, POST_ACCEPT")
     for words in (
         "radiologist must still read",
         "Research use only",

@@ -32,7 +32,7 @@ learning_rate = 0.01
 
 @pytest.fixture
 def recipe(tmp_path):
-    (tmp_path / "recipe.toml").write_text(EFFUSION.read_text() + SMALL)
+    (tmp_path / "recipe.toml").write_text("controller_steps = 8\n" + EFFUSION.read_text() + SMALL)
     return tmp_path / "recipe.toml"
 
 

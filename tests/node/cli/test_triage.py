@@ -54,7 +54,10 @@ def test_out_holds_traces_pictures_and_objects_under_no_patients_name(folder):
         == dcmread(dicom["file"]).StudyInstanceUID
     )
     trace = json.loads((out / dicom["folder"] / "trace.json").read_text())
-    assert (trace["probability"], trace["steps"][-1]["action"]) == (dicom["probability"], "accept")
+    assert (trace["probability"], trace["steps"][-1]["action"]) == (
+        dicom["probability"],
+        "POST_ACCEPT",
+    )
     assert not list(out.glob("**/*Doe*"))
     assert len(atcxr("triage", folder, "--json", "--out", out).lines) == 4  # not its own results
 

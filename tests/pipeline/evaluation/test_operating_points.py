@@ -9,7 +9,7 @@ from pipeline.evaluation.operating_points import Ladder, fit_modes, fit_probabil
 from pipeline.evaluation.site_calibration import Goal, fit_site
 from pipeline.evaluation.site_images import SiteImage
 from pipeline.models.tuning import Mode
-from pipeline.routing.loop import route
+from pipeline.routing.loop import Situation, route
 from pipeline.routing.wording import outcome_of
 from tests.support.scores import simulated_films
 
@@ -17,7 +17,8 @@ from tests.support.scores import simulated_films
 def rates(films, tuning, mode, positive):
     chosen = [f for f in films if f.positive == positive]
     counts = Counter(
-        outcome_of(route(f.scores, f.familiarity, tuning, tuning.modes[mode])) for f in chosen
+        outcome_of(route(Situation(f.scores, f.familiarity, tuning, tuning.modes[mode])))
+        for f in chosen
     )
     return {
         outcome: counts[outcome] / len(chosen) for outcome in ("negative", "positive", "abstain")

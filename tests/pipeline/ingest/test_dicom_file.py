@@ -126,7 +126,9 @@ def test_high_throughput_jpeg_2000_is_decoded(syntax):
 )
 def test_a_damaged_jpeg_stream_is_refused_and_this_process_lives(data, name, damage):
     image = open_source(data / f"dicom/{name}.dcm").header
-    image.PixelData = encapsulate([damage(next(generate_frames(image.PixelData)))])
+    image.PixelData = encapsulate(
+        [damage(next(generate_frames(image.PixelData, number_of_frames=1)))]
+    )
     with pytest.raises(ImageError, match="cut off, damaged"):
         render(image)
 

@@ -3,13 +3,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.models.tuning import Band
-from pipeline.routing.evidence import Action, Familiarity
-from pipeline.routing.loop import route
+from pipeline.routing import loop
+from pipeline.routing.evidence import Action, Choice, Familiarity, Opinion, ask_member
+from pipeline.routing.rules import rule_router
 from pipeline.routing.wording import to_verdict
-from tests.support.scores import PAPER, TUNING, scores
+from tests.support.scores import NAMES, PAPER, TUNING, scores
 
 IN, OUT, FAR = Familiarity
 SHAKY = [0.9, 0.6, 0.9, 0.7]
+
+
+def route(made, familiarity, tuning, thresholds, router=rule_router, vlm=None):
+    return loop.route(loop.Situation(made, familiarity, tuning, thresholds, vlm), router)
+
+
+def wishing(*moves):
+    wanted = iter(moves)
+    return lambda *_: Choice(next(wanted, Action.ACCEPT))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +39,9 @@ SHAKY = [0.9, 0.6, 0.9, 0.7]
 def test_the_rule_router_follows_the_paper(made, familiarity, path, outcome, label):
     decision = route(made, familiarity, TUNING, PAPER)
     verdict = to_verdict(decision, "pulmonary edema")
-    assert " ".join(step.action for step in decision.steps) == path
+    assert " ".join(step.action for step in decision.steps) == path + " POST_ACCEPT" * (
+        outcome == "positive"
+    )
     assert (verdict.outcome, verdict.label) == (outcome, label)
 
 
@@ -53,6 +65,30 @@ def test_an_abstain_says_whose_suggestion_it_carries():
     assert verdict.reason.endswith("The committee suggests no pulmonary edema.")
 
 
+def test_members_can_be_asked_one_by_one_and_agreement_is_over_the_whole_committee():
+    made = scores(0.55, None, (0.9, 0.9, 0.1))
+    early = route(made, IN, TUNING, PAPER, wishing("member:b", "member:c"))
+    assert (early.accepted, len(early.evidence.committee.votes)) == (True, 3)
+    too_early = route(made, IN, TUNING, PAPER, wishing("member:b"))
+    assert [(step.action, step.choice.fault) for step in too_early.steps[:2]] == [
+        ("member:b", None),
+        ("moe", "forbidden action"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("opinion", "words"),
+    [
+        (Opinion(True, 0.8), "The vision-language model suggests pulmonary edema."),
+        (Opinion(fault="timeout"), "The committee suggests no pulmonary edema."),
+    ],
+)
+def test_the_vlm_ends_in_an_abstain_that_says_whose_suggestion_it_is(opinion, words):
+    decision = route(scores(0.55, None, (0.6, 0.1, 0.1)), IN, TUNING, PAPER, vlm=lambda: opinion)
+    assert [step.action for step in decision.steps] == ["tta", "moe", "vlm", "abstain"]
+    assert to_verdict(decision, "pulmonary edema").reason.endswith(words)
+
+
 chance = st.floats(0.001, 0.999)
 
 
@@ -61,22 +97,22 @@ chance = st.floats(0.001, 0.999)
     st.lists(chance, min_size=2, max_size=4),
     st.tuples(chance, chance, chance),
     st.sampled_from(Familiarity),
-    st.lists(st.sampled_from(Action)),
+    st.lists(st.sampled_from([*Action, *map(ask_member, NAMES), "nonsense"])),
 )
 def test_no_router_passes_the_guardrail(base, augmented, others, familiarity, wishes):
-    wanted = iter(wishes)
     decision = route(
         scores(base, augmented, others),
         familiarity,
         TUNING,
         PAPER,
-        lambda *_: next(wanted, Action.ACCEPT),
+        wishing(*wishes),
+        lambda: Opinion(True, 1),
     )
     evidence, label = decision.evidence, decision.support.label
-    assert len(decision.steps) <= 3
+    assert len(decision.steps) <= 6
     if not decision.accepted:
         return
-    assert familiarity is not FAR
+    assert (familiarity is FAR, evidence.vlm) == (False, None)
     if evidence.committee:
         assert sum(vote == label for vote in evidence.committee.votes.values()) >= 3
     else:

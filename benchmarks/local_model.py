@@ -1,0 +1,117 @@
+"""How often a real, small instruction model chooses an allowed action. Needs llama.cpp's server."""
+
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import gguf
+import numpy as np
+from huggingface_hub import snapshot_download
+from safetensors.torch import load_file
+from transformers import LlamaConfig
+
+from benchmarks import data
+from benchmarks.served import free_port, program
+from pipeline.ingest.sources import ImageLike
+from pipeline.language.endpoints import LlmSettings
+from pipeline.routing.loop import Step
+from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def write_gguf(out: Path) -> None:
+    """The hub has this model as safetensors only, and llama.cpp's builds come without its converter."""
+    folder = Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
+    config, writer = LlamaConfig.from_pretrained(folder).to_dict(), gguf.GGUFWriter(out, "llama")
+    writer.add_context_length(2048)
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_parameters"]["rope_theta"])
+    tokens = [token for token, _, _ in gguf.BpeVocab(folder).all_tokens()]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    kinds = {True: gguf.TokenType.CONTROL, False: gguf.TokenType.NORMAL}
+    writer.add_token_types([kinds[str(token).startswith("<|")] for token in tokens])
+    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, tensor in load_file(folder / "model.safetensors").items():
+        weights = tensor.float().numpy()
+        if name.endswith(
+            ("q_proj.weight", "k_proj.weight")
+        ):  # llama.cpp rotates neighbouring pairs
+            halves = weights.reshape(-1, 2, config["head_dim"] // 2, weights.shape[1])
+            weights = halves.swapaxes(1, 2).reshape(weights.shape)
+        writer.add_tensor(
+            str(names.get_name(name, (".weight",))),
+            weights.astype(np.float16) if weights.ndim > 1 else weights,
+        )
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+@contextmanager
+def llama_server(folder: Path) -> Iterator[str]:
+    """Yields its base URL."""
+    write_gguf(folder / "model.gguf")
+    port = free_port()
+    options = f"--host 127.0.0.1 --port {port} --threads 1 --parallel 1 --ctx-size 2048".split()
+    command = [
+        program("llama-server") or "llama-server",
+        "--model",
+        str(folder / "model.gguf"),
+        *options,
+    ]
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, stdout=log, stderr=subprocess.PIPE, text=True) as server,
+    ):
+        try:
+            if not any("listening on" in line for line in server.stderr or ()):
+                raise SystemExit("llama-server did not start")
+            draining = subprocess.Popen(["cat"], stdin=server.stderr, stdout=log)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.terminate()
+    draining.wait()
+
+
+def choices(url: str, images: Sequence[ImageLike], *, schema: bool) -> list[Step]:
+    """The steps at which the model was asked."""
+    llm = LlmSettings(base_url=url, model=MODEL, json_schema=schema, budget_seconds=240)
+    pipeline = Pipeline(TriageSettings(router="llm", llm=llm))
+    decisions = [pipeline.examine(image).decision for image in images]
+    steps = [step for decision in decisions if decision for step in decision.steps]
+    return [
+        step
+        for step in steps
+        if step.choice.fault or step.choice.reason not in (None, "No other step is left.")
+    ]
+
+
+if __name__ == "__main__":
+    films = [example.path for example in data.nih().test[::16]]
+    with tempfile.TemporaryDirectory() as scratch, llama_server(Path(scratch)) as base_url:
+        asked = {schema: choices(base_url, films, schema=schema) for schema in (True, False)}
+    rows = [
+        (
+            "With a schema" if schema else "Without",
+            data.count(step.choice.move in step.allowed for step in steps),
+            dict(Counter(str(step.choice.fault or step.action) for step in steps)),
+        )
+        for schema, steps in asked.items()
+    ]
+    data.print_table(
+        (f"{MODEL}, {len(films)} films", "Chose an allowed action", "Steps and faults"), rows
+    )

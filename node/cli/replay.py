@@ -1,0 +1,71 @@
+"""`atcxr replay`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from node.cli import options
+from node.cli.terminal import say, show_table
+from pipeline.errors import DataError
+
+
+def replay(
+    case: Annotated[
+        str, typer.Argument(help="A trace.json or its folder; or, with --config, a case ID.")
+    ],
+    image: Annotated[
+        Path | None, typer.Argument(help="The image, if it is not where the case left it.")
+    ] = None,
+    config: options.TriageConfig = None,
+    bundle: options.Bundle = None,
+    site: options.Site = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run a stored case again from its trace and its image. Exits 1 if anything differs."""
+    from node.batch import source_of
+    from node.cli.triage_options import triage_settings
+    from node.intake.spool import TRACE
+    from pipeline import replay as replaying
+
+    trace = Path(case, TRACE) if Path(case).is_dir() else Path(case)
+    if config and not trace.exists():
+        trace, kept = _in_the_spool(config, case)
+        image = image or kept
+    stored = replaying.read_trace(trace)
+    image = image or source_of(trace.parent)
+    if not (image and image.is_file()):
+        raise DataError("the case's image was not found; name it after the case")
+    differences = replaying.replay(stored, image, triage_settings(config, bundle=bundle, site=site))
+    if as_json:
+        typer.echo(
+            json.dumps(
+                {"case_id": stored["case_id"], "differences": list(map(asdict, differences))}
+            )
+        )
+    elif differences:
+        show_table(
+            ("Differs", "Stored", "Now"), [(d.key, str(d.stored), str(d.now)) for d in differences]
+        )
+    else:
+        say(f"Case {stored['case_id']} replays with no difference: {stored['outcome']}.")
+    raise typer.Exit(bool(differences))
+
+
+def _in_the_spool(config: Path, search: str) -> tuple[Path, Path]:
+    from node.cli.ledger_access import opened
+    from node.intake.spool import TRACE, Spool
+    from node.ledger.overview import case_row
+    from node.ledger.status import find_cases
+
+    with opened(config) as (settings, ledger):
+        found = find_cases(ledger, search)
+        row = case_row(ledger, found[0])
+    if len(found) > 1 or not (row and row.outcome):
+        raise DataError(
+            f"that matches {len(found)} cases, or one with no result; see atcxr status, and give a case ID"
+        )
+    spool = Spool(settings.node.data_dir)
+    return spool.results(row.id, row.attempt) / TRACE, spool.image(row.id)

@@ -1,0 +1,16 @@
+"""The pipeline's settings for a command: a config's `[triage]`, with the options over it."""
+
+import os
+from pathlib import Path
+
+from node.config_file import load_config
+from pipeline.settings import from_arguments
+from pipeline.triage_settings import TriageSettings
+
+
+def triage_settings(config: Path | None, **options: object) -> TriageSettings:
+    configured = dict(load_config(config, os.environ).triage) if config else {}
+    return from_arguments(
+        TriageSettings,
+        **configured | {name: value for name, value in options.items() if value is not None},
+    )

@@ -1,0 +1,52 @@
+"""Where a language model is, and what may be sent there."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+
+from pipeline.addresses import WebAddress, is_loopback
+from pipeline.secret import Secret
+from pipeline.settings import Strict
+
+OPENAI = "https://api.openai.com/v1"
+
+
+class Endpoint(Strict):
+    base_url: WebAddress = OPENAI
+    """Any server that speaks OpenAI's chat API. For Azure, the resource's address."""
+    model: str = Field(default="gpt-4.1-mini", min_length=1, max_length=200)
+    """For Azure, the deployment."""
+    api_key: Secret | None = None
+    """Where the key is. OpenAI itself also gets the one in OPENAI_API_KEY."""
+    azure_api_version: str | None = None
+    """Setting it chooses Azure's form of the API."""
+    budget_seconds: float = Field(default=15, gt=0, le=600)
+    """The most time that one case may spend on this model."""
+
+    def key(self) -> str:
+        secret = self.api_key or (Secret(env="OPENAI_API_KEY") if self.base_url == OPENAI else None)
+        return secret.reveal() if secret else "none"
+
+    @property
+    def is_local(self) -> bool:
+        return is_loopback(urlsplit(self.base_url).hostname or "")
+
+
+class LlmSettings(Endpoint):
+    json_schema: bool = True
+    """Ask for replies that fit a schema. A server that refuses is asked without."""
+
+
+class VlmSettings(Endpoint):
+    send_pixels_off_machine: bool = False
+    """Needed unless `base_url` is loopback. Text that is burned into an unmarked image goes too."""
+
+    @model_validator(mode="after")
+    def _may_have_the_pixels(self) -> Self:
+        if not (self.is_local or self.send_pixels_off_machine):
+            raise ValueError(
+                "base_url is another machine, and an image can show a name that its header does not "
+                "declare; set send_pixels_off_machine = true if that is allowed"
+            )
+        return self

@@ -1,0 +1,1 @@
+"""Free-text questions over the tools of triage. Research only: the node uses none of it."""

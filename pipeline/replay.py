@@ -1,0 +1,129 @@
+"""Running a stored case again, and comparing the two traces."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import DataError
+from pipeline.ingest.sources import ImageLike
+from pipeline.language.text import Fault
+from pipeline.models.stored import MAX_BYTES
+from pipeline.routing.choice_of_router import Advisers
+from pipeline.routing.evidence import Action, Choice, Evidence, Move, Opinion, Router
+from pipeline.routing.rules import rule_router
+from pipeline.settings import from_arguments
+from pipeline.trace import FORMAT, trace
+from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
+
+TOLERANCE = 1e-4  # processors round differently
+_NOT_RESULTS = (
+    "started",
+    "finished",
+    "headline",
+    "text",
+    "notice",
+    "versions.llm",
+    "versions.vlm",
+    "policy.router",
+)
+
+
+@dataclass(frozen=True)
+class Difference:
+    key: str
+    stored: object
+    now: object
+
+
+def read_trace(path: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_bytes()) if path.stat().st_size < MAX_BYTES else None
+    except ValueError:
+        stored = None
+    if not isinstance(stored, dict) or not {
+        "format",
+        "case_id",
+        "policy",
+        "steps",
+        "explanation",
+    } <= set(stored):
+        raise DataError(f"{path}: is not a case's trace")
+    if stored["format"] != FORMAT:
+        raise DataError(
+            f"{path}: has trace format {stored['format']}, and this version reads {FORMAT}"
+        )
+    return stored
+
+
+def replay(
+    stored: Mapping[str, Any], image: ImageLike, settings: TriageSettings
+) -> list[Difference]:
+    """The trace gives the mode and the router. A language model is not asked again: its replies are."""
+    policy, steps = stored["policy"], stored["steps"]
+    used = {
+        "mode": policy["mode"],
+        "cost_weight": policy.get("cost_weight"),
+        "llm": None,
+        "vlm": None,
+    }
+    router = "learned" if policy["router"] == "learned" else "rules"
+    pipeline = Pipeline(
+        from_arguments(TriageSettings, **dict(settings) | used | {"router": router})
+    )
+    new_router = (
+        (lambda *_: _recorded_router(steps))
+        if policy["router"] == "llm"
+        else pipeline.advisers.new_router
+    )
+    had_vlm = any(Action.VLM in step["allowed"] for step in steps)
+    pipeline.advisers = Advisers(
+        new_router, (lambda _: _recorded_opinion(steps)) if had_vlm else None
+    )
+    again = trace(
+        pipeline.run(image, stored["case_id"], explain=stored["explanation"].get("in_full", False))
+    )
+    before, after = dict(_leaves(stored)), dict(_leaves(json.loads(json.dumps(again))))
+    return [
+        Difference(key, before.get(key), after.get(key))
+        for key in {**before, **after}
+        if key not in _NOT_RESULTS and not _same(before.get(key), after.get(key))
+    ]
+
+
+def _recorded_router(steps: Sequence[Mapping[str, Any]]) -> Router:
+    remaining = iter(steps)
+
+    def router(evidence: Evidence, allowed: Sequence[Move]) -> Choice:
+        if not (step := next(remaining, None)):
+            return rule_router(evidence, allowed)
+        fault = Fault(step["fault"]) if step["fault"] else None
+        return Choice(
+            step["refused"] if fault else step["action"], reason=step["reason"], fault=fault
+        )
+
+    return router
+
+
+def _recorded_opinion(steps: Sequence[Mapping[str, Any]]) -> Opinion:
+    outputs = [step["output"] for step in steps if step["action"] == Action.VLM]
+    return Opinion(**outputs[0]) if outputs else Opinion(fault=Fault.UNREACHABLE)
+
+
+def _leaves(value: object, key: str = "") -> Iterator[tuple[str, object]]:
+    if isinstance(value, Mapping):
+        for name, inner in value.items():
+            yield from _leaves(inner, f"{key}.{name}".lstrip("."))
+    elif isinstance(value, list) and value and isinstance(value[0], Mapping):
+        yield from _leaves(dict(enumerate(value, 1)), key)
+    else:
+        yield key, value
+
+
+def _same(a: object, b: object) -> bool:
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    return a == b

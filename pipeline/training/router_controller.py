@@ -1,0 +1,147 @@
+"""Training the learned router, on tool results for patients that the networks never saw."""
+
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from pipeline.evaluation.operating_points import Film
+from pipeline.ingest.radiograph import Radiograph
+from pipeline.models.controllers import RouterControllers, Variant
+from pipeline.models.manifest import Member
+from pipeline.models.tuning import Mode, Tuning
+from pipeline.progress import Track
+from pipeline.routing import guardrail
+from pipeline.routing.evidence import Action, Evidence, Familiarity, ask_member
+from pipeline.routing.learned import cost_of, features, moves_of
+from pipeline.routing.loop import Situation
+from pipeline.routing.rules import rule_router
+from pipeline.signals.classifier import Classifier, Reading
+from pipeline.training.problems import Ending, Node, explore, tabulate
+from pipeline.training.three_stages import STOP, Problem, train_policy
+
+_MOST_FILMS = 2000
+# An abstain takes a reader's time, and counts against the share of films that a mode may raise.
+_ABSTAIN_PENALTY = 0.35
+# A few dozen labelled positives are noisy, so the whole committee's probability shares the reward.
+_LABEL_SHARE = 0.25
+
+
+def measure_costs(folder: Path, members: Sequence[Member], film: Radiograph) -> dict[str, float]:
+    classifiers, seconds = [Classifier(folder, member) for member in members], []
+    for _ in range(7):
+        reading, clocks = Reading(classifiers, film), [time.process_time()]
+        for member in members:
+            reading.logit(member.name)
+            clocks.append(time.process_time())
+        _ = reading.augmented_logits
+        seconds.append(np.diff([*clocks, time.process_time()]))
+    least = np.min(seconds, 0)
+    moves = [*(ask_member(member.name) for member in members), Action.TTA]
+    return dict(zip(moves, (least / least[0]).round(1).clip(0.1).tolist(), strict=True))
+
+
+def train_router(
+    films: Sequence[Film],
+    tuning: Tuning,
+    costs: Mapping[str, float],
+    seed: int,
+    steps: int,
+    track: Track,
+) -> RouterControllers:
+    members, rng = tuple(tuning.members), np.random.default_rng(seed)
+    films = [films[index] for index in rng.permutation(len(films))[:_MOST_FILMS]]
+    shell = RouterControllers(
+        members=members, costs=costs, strays=_strays(films, tuning), policies={}
+    )
+    # A new hospital's films are all unfamiliar, and a site may choose any mode.
+    situations = [
+        (Situation(film.scores, familiarity, tuning, tuning.modes[mode]), film.positive)
+        for film in films
+        for mode, familiarity in (
+            (Mode.DEFAULT, film.familiarity),
+            (list(Mode)[rng.integers(3)], list(Familiarity)[rng.choice(3, p=(0.35, 0.6, 0.05))]),
+        )
+    ]
+    problem = tabulate((_graph(*each, shell) for each in situations), moves_of(members))
+    policies = {
+        variant: train_policy(
+            _without_early_exit(problem) if variant is Variant.NO_EARLY_EXIT else problem,
+            seed,
+            steps,
+            warm_up=variant is not Variant.NO_WARM_UP,
+            ranking=variant is not Variant.NO_RANKING,
+        )
+        for variant in track(list(Variant), "Training the learned router")
+    }
+    return shell.model_copy(update={"policies": policies})
+
+
+def _graph(situation: Situation, positive: bool, shell: RouterControllers) -> dict[Hashable, Node]:
+    tuning, limits = situation.tuning, situation.thresholds
+    pooled = tuning.committee(
+        tuning.pooled_logit({name: situation.scorer.logit(name) for name in shell.members})
+    )
+    belief = _LABEL_SHARE * positive + (1 - _LABEL_SHARE) * pooled
+    # Weighted so that the two classes count alike at the mode's own dividing line.
+    worth = {
+        True: belief / limits.suggest_above / 2,
+        False: (1 - belief) / (1 - limits.suggest_above) / 2,
+    }
+    known: dict[Hashable, Evidence] = {}
+
+    def state_of(evidence: Evidence) -> Hashable:
+        state = (
+            bool(evidence.tta),
+            frozenset(evidence.committee.votes if evidence.committee else ()),
+        )
+        known.setdefault(state, evidence)
+        return state
+
+    def expand(state: Hashable) -> Node:
+        evidence = known[state]
+        allowed = situation.allowed(evidence)
+        suggested, accepted = (
+            guardrail.suggestion(evidence, limits).label,
+            guardrail.acceptable(evidence, limits),
+        )
+        moves: dict[str, Ending | Hashable] = {
+            Action.ABSTAIN: Ending(worth[suggested] - _ABSTAIN_PENALTY, 2 + suggested)
+        }
+        if accepted:
+            moves[Action.ACCEPT] = Ending(worth[accepted.label], int(accepted.label))
+        moves |= {
+            tool: state_of(situation.after(evidence, tool)) for tool in allowed if tool not in moves
+        }
+        expert = rule_router(evidence, allowed).move or Action.ABSTAIN
+        return Node(
+            features(evidence, limits, shell.members), cost_of(evidence, shell), expert, moves
+        )
+
+    return explore(state_of(situation.start()), expand)
+
+
+def _without_early_exit(problem: Problem) -> Problem:
+    tools = problem.allowed & (problem.next_state != STOP)
+    has_tools = tools.any(-1)
+    expert = torch.where(has_tools, tools.int().argmax(-1), problem.expert)
+    return replace(
+        problem, allowed=torch.where(has_tools[..., None], tools, problem.allowed), expert=expert
+    )
+
+
+def _strays(films: Sequence[Film], tuning: Tuning) -> dict[str, float]:
+    def odds(name: str, value: float) -> float:
+        return tuning.members[name].slope * value + tuning.members[name].intercept
+
+    base = films[0].scores.base
+    own = np.array([odds(base, film.scores.logit(base)) for film in films])
+    others = {
+        ask_member(name): [odds(name, film.scores.logit(name)) for film in films]
+        for name in tuning.members
+    }
+    others[Action.TTA] = [odds(base, film.scores.augmented_logits[-1]) for film in films]
+    return {move: float(np.sqrt(np.mean((values - own) ** 2))) for move, values in others.items()}

@@ -1,0 +1,127 @@
+import base64
+import json
+
+import cv2
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from dicom_out.options import ResultOptions
+from node.case_files import case_files
+from pipeline.ingest.radiograph import Radiograph
+from pipeline.language.client import Client
+from pipeline.language.endpoints import VlmSettings
+from pipeline.routing.choice_of_router import Advisers
+from pipeline.routing.evidence import Choice, Opinion
+from pipeline.tools.vlm import Vlm
+from tests.support.chat import chat_server, line, step
+from tests.support.command import atcxr
+from tests.support.films import frontal, saved
+
+
+def vlm(server):
+    return Vlm(Client(VlmSettings(base_url=server.url)), "pulmonary edema")
+
+
+@pytest.mark.parametrize(
+    ("reply", "opinion"),
+    [
+        (line("1|0.8|Haze | both sides."), Opinion(True, 0.8, "Haze | both sides.")),
+        ("Here:\n" + line(" 0 | .1 |Clear.\x1b"), Opinion(False, 0.1, "Clear.")),
+        (line("1|0.2|Haze."), Opinion(fault="wrong label")),
+        (line("1|80|Haze."), Opinion(fault="malformed reply")),
+        ("1|0.8|Haze.", Opinion(fault="malformed reply")),
+        (503, Opinion(fault="server error")),
+    ],
+)
+def test_only_the_papers_reply_format_counts(chest, reply, opinion):
+    with chat_server(reply) as server:
+        assert vlm(server).opinion(Radiograph(chest)) == opinion
+
+
+def test_pixels_leave_the_machine_only_by_an_explicit_setting():
+    with pytest.raises(ValidationError, match="send_pixels_off_machine"):
+        VlmSettings()
+    assert VlmSettings(send_pixels_off_machine=True).model == "gpt-4.1-mini"
+
+
+@pytest.fixture
+def asking(pipeline, monkeypatch):
+    """The pipeline with a router that goes straight to the VLM."""
+
+    def through(server):
+        advisers = Advisers(
+            lambda *_: lambda _, allowed: Choice("vlm" if "vlm" in allowed else "abstain"),
+            vlm(server).opinion,
+        )
+        monkeypatch.setattr(pipeline, "advisers", advisers)
+        return pipeline
+
+    return through
+
+
+def test_it_gets_pixels_with_no_header_and_its_words_are_bounded(asking, chest):
+    film = frontal(chest, PatientName="MARKER", PatientID="MARKER")
+    with chat_server(line("1|0.9|" + "雲 <b> " * 500)) as server:
+        case = asking(server).run(film)
+    png = base64.b64decode(
+        server.requests[0]["messages"][0]["content"][1]["image_url"]["url"].split(",")[1]
+    )
+    assert (cv2.imdecode(np.frombuffer(png, np.uint8), 0) == chest).all()
+    assert "MARKER" not in json.dumps(server.requests) + png.decode("latin-1")
+    assert (case.verdict.outcome, case.verdict.label, case.verdict.decided_by) == (
+        "abstain",
+        True,
+        "vlm",
+    )
+    assert "<b>" not in case.verdict.reason  # which is logged
+    assert 20 < case_files(case, film, ResultOptions())["report.dcm"].count(b"? <b>") <= 40
+
+
+def test_an_image_marked_as_having_burned_in_text_is_never_sent(asking, chest):
+    with chat_server(line("1|0.9|Haze.")) as server:
+        case = asking(server).run(frontal(chest, BurnedInAnnotation="YES"))
+    assert (server.requests, case.findings.decision.evidence.vlm.fault) == (
+        [],
+        "image marked as having burned-in text",
+    )
+    assert case.verdict.reason.endswith("The classifier suggests no pulmonary edema.")
+
+
+def test_evaluate_scores_the_vlm_alone(labelled, tmp_path):
+    (few := tmp_path / "few.csv").write_text("\n".join(labelled[3].read_text().splitlines()[:5]))
+    with chat_server(line("0|0.1|a"), line("0|0.2|b"), line("1|0.9|c"), "nonsense") as server:
+        (config := tmp_path / "a.toml").write_text(f'[triage.vlm]\nbase_url = "{server.url}"')
+        assert (
+            atcxr(
+                "evaluate", *labelled[:3], few, "--config", config, "--vlm-alone", "--out", tmp_path
+            ).code
+            == 0
+        )
+    evaluation = json.loads((tmp_path / "evaluation.json").read_text())
+    assert (
+        evaluation["protocols"]["all_comers"]["systems"]["VLM alone"]["accuracy"]["value"] == 0.75
+    )
+    assert (evaluation["model_faults"], len(server.requests)) == ({"VLM: malformed reply": 1}, 4)
+
+
+def test_a_case_that_models_routed_replays_without_them(chest, tmp_path):
+    file = saved(frontal(chest), tmp_path / "a.dcm")
+    with chat_server(step("tta"), step("vlm"), line("1|0.7|Haze.")) as server:
+        (config := tmp_path / "a.toml").write_text(
+            "".join(f'[triage.{n}]\nbase_url = "{server.url}"\n' for n in ("llm", "vlm"))
+        )
+        [done] = atcxr(
+            "triage",
+            file,
+            "--json",
+            "--router",
+            "llm",
+            "--config",
+            config,
+            "--out",
+            tmp_path / "out",
+        ).lines
+    assert (done["outcome"], done["label"]) == ("abstain", True)
+    assert "no difference" in atcxr("replay", tmp_path / "out" / done["folder"]).out
+    assert "[triage.llm]" in atcxr("triage", file, "--router", "llm").err

@@ -1,0 +1,56 @@
+import json
+
+import numpy as np
+import pytest
+
+from node.demo.films import with_haze
+from pipeline.evaluation.frontier import EVERYTHING, RULES, passages
+from pipeline.evaluation.operating_points import fit_modes, fit_probabilities
+from pipeline.models.controllers import Variant
+from pipeline.progress import silent
+from pipeline.routing.loop import Situation
+from pipeline.trace import trace
+from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
+from tests.support import needs
+from tests.support.scores import simulated_films
+
+
+def test_each_step_has_the_probability_of_every_allowed_move_and_serving_is_deterministic(chest):
+    pipeline = Pipeline(TriageSettings(router="learned"))
+    for film in (chest, with_haze(chest, 0.5), with_haze(chest)):
+        first, second = (trace(pipeline.run(film)) for _ in range(2))
+        assert json.dumps(first["steps"]) == json.dumps(second["steps"])
+        assert 0 <= first["answer_entropy"] == second["answer_entropy"] <= 2
+        for step in first["steps"]:
+            assert list(step["probabilities"]) == step["allowed"]
+            assert sum(step["probabilities"].values()) == pytest.approx(1)
+            assert (step["action"], step["fault"]) == (
+                max(step["allowed"], key=step["probabilities"].get),
+                None,
+            )
+
+
+def test_the_three_stages_learn_to_trade_cost_for_agreement_with_running_everything():
+    needs.module("torch", "make oracles")
+    from pipeline.training.router_controller import train_router
+
+    seen, unseen = simulated_films(180, 20, seed=0), simulated_films(180, 20, seed=1)
+    tuning = fit_modes(seen, fit_probabilities(seen))
+    costs = {"member:a": 1, "member:b": 1, "member:c": 2, "member:d": 4, "tta": 3}
+    controllers = train_router(seen, tuning, costs, 0, 160, silent)
+    ways = [
+        passages(Situation(f.scores, f.familiarity, tuning, tuning.modes["default"]), controllers)
+        for f in unseen
+    ]
+
+    def cost(*setting):
+        return np.mean([way[setting].cost for way in ways])
+
+    assert cost(Variant.FULL, 3.0) < cost(Variant.FULL, 0.03) < cost(EVERYTHING, None) == 1
+    assert cost(Variant.FULL, 0.1) < cost(RULES, None)
+    assert cost(Variant.NO_EARLY_EXIT, 3.0) > 0.7
+    assert (
+        np.mean([way[Variant.FULL, 0.1].label == way[EVERYTHING, None].label for way in ways])
+        > 0.92
+    )
