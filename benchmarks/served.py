@@ -10,7 +10,11 @@ import sysconfig
 import threading
 from pathlib import Path
 
+import numpy as np
+from pydicom import Dataset
+
 from node.demo.films import sample_path
+from node.demo.modality import wrap_as_dx
 from pipeline.ingest.radiograph import Grey, resize
 from pipeline.ingest.sources import read_radiograph
 
@@ -44,13 +48,14 @@ def write_config(folder: Path, port: int, pacs_port: int | None, node: str = "")
 
 
 class Served:
-    def __init__(self, config: Path, command: str = "serve") -> None:
+    def __init__(self, config: Path) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "node.cli", command, "--config", config],
+            [sys.executable, "-m", "node.cli", "serve", "--config", config],
             stderr=subprocess.PIPE,
             text=True,
         )
         self.lines: list[str] = []
+        self._counts: dict[str, tuple[int, int]] = {}
         self._grew, self._ended = threading.Condition(), False
         threading.Thread(target=self._read, daemon=True).start()
 
@@ -64,7 +69,11 @@ class Served:
             self._grew.notify_all()
 
     def count(self, pattern: str) -> int:
-        return sum(bool(re.search(pattern, line)) for line in list(self.lines))
+        with self._grew:
+            read, found = self._counts.get(pattern, (0, 0))
+            found += sum(bool(re.search(pattern, line)) for line in self.lines[read:])
+            self._counts[pattern] = len(self.lines), found
+        return found
 
     def wait_for(self, pattern: str, count: int = 1, seconds: float = 180) -> bool:
         with self._grew:
@@ -84,3 +93,12 @@ class Served:
         self.process.wait(120)
         with self._grew:
             return self._grew.wait_for(lambda: self._ended, 120)
+
+
+def as_dx(film: Grey, size: int) -> Dataset:
+    """Uncompressed, at 12 bits. At 2,500 px that is 12.5 MB."""
+    image = wrap_as_dx(
+        film, BodyPartExamined="CHEST", ViewPosition="AP", WindowCenter=2040, WindowWidth=4080
+    )
+    image.set_pixel_data(resize(film, size, size).astype(np.uint16) * 16, "MONOCHROME2", 12)
+    return image

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from node.config import Config
 from node.intake.spool import Spool
 from node.ledger.database import existing_ledger
 from node.ledger.seen_images import seen_images
@@ -28,10 +29,10 @@ def labelled_files(
 
 
 def from_ledger(
-    pipeline: Pipeline, data_dir: Path, track: Track, *, with_scores: bool
+    pipeline: Pipeline, config: Config, track: Track, *, with_scores: bool
 ) -> SiteImages:
     """A reference needs no pixels. Thresholds need every network's score, and so the images."""
-    ledger = existing_ledger(data_dir)
+    ledger = existing_ledger(data_dir := config.node.data_dir, config.cluster)
     seen = seen_images(ledger, pipeline.reference.size)
     ledger.dispose()
     if not with_scores:

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, IPvAnyNetwork, model_validator
 
 from dicom_out.options import ResultOptions
+from node.cluster import ClusterSettings
 from node.config_values import AeTitle, Host, Port, Seconds
 from node.delivery.destinations import AnyDestination, DicomDestination, Resolved, SenderDestination
 from node.tls import ClientTls, ServerTls
@@ -23,7 +24,7 @@ class NodeSettings(Strict):
     data_dir: LocalPath = Field(default=Path("data"), validate_default=True)
     """Holds the ledger, the received images and the results."""
     workers: int = Field(default=1, ge=1, le=256)
-    """Worker processes. Each uses one core."""
+    """Worker processes. Each uses one core. With `[cluster]` they belong to `atcxr worker`."""
     case_seconds: Seconds = 120
     """A worker that spends longer on one image is replaced."""
     max_attempts: int = Field(default=3, ge=1)
@@ -99,6 +100,7 @@ class Config(Strict):
     watch: WatchSettings | None = None
     retry: RetrySettings = RetrySettings()
     retention: RetentionSettings = RetentionSettings()
+    cluster: ClusterSettings | None = None
     destinations: tuple[AnyDestination, ...] = ()
     peers: tuple[Peer, ...] = ()
 

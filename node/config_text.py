@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from dicom_out.options import Prefixes, ResultOptions
 from node import config, tls
+from node.cluster import ClusterSettings
 from node.delivery import destinations
 from pipeline import product
 from pipeline.ingest.eligibility_rules import EligibilityRules
@@ -70,6 +71,7 @@ SECTIONS = (
     Section("[triage.vlm]", VlmSettings, in_starter=False),
     Section("[results]", ResultOptions),
     Section("[results.prefixes]", Prefixes, in_starter=False),
+    Section("[cluster]", ClusterSettings, in_starter=False),
     Section("[retry]", config.RetrySettings, in_starter=False),
 )
 

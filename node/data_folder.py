@@ -10,16 +10,14 @@ from filelock import FileLock, Timeout
 from node.durable import PRIVATE, make_folder
 from pipeline.errors import SettingsError
 
-_LOCK = "node.lock"
-
 
 @contextmanager
-def own_data_folder(folder: Path) -> Iterator[None]:
+def own_data_folder(folder: Path, receiver: str) -> Iterator[None]:
     try:
         make_folder(folder)
         if folder.stat().st_uid == os.geteuid():
             folder.chmod(PRIVATE)
-        lock = FileLock(folder / _LOCK, mode=0o600).acquire(
+        lock = FileLock(folder / f"{receiver}.lock", mode=0o600).acquire(
             timeout=1
         )  # `is_in_use` takes it briefly
     except Timeout as error:
@@ -35,10 +33,9 @@ def own_data_folder(folder: Path) -> Iterator[None]:
 
 
 def is_in_use(folder: Path) -> bool:
-    if not (folder / _LOCK).exists():
-        return False
-    try:
-        with FileLock(folder / _LOCK, mode=0o600).acquire(timeout=0):
-            return False
-    except Timeout:
-        return True
+    for file in folder.glob("*.lock"):
+        try:
+            FileLock(file, mode=0o600).acquire(timeout=0).lock.release()
+        except Timeout:
+            return True
+    return False

@@ -12,6 +12,7 @@ from typing import Literal
 
 from cryptography import x509
 
+from node.cluster import ClusterSettings
 from node.config import Config, NodeSettings
 from node.config_warnings import config_warnings
 from node.data_folder import is_in_use
@@ -49,6 +50,8 @@ def examine(config: Config) -> Iterator[Check]:
         "ledger": partial(_ledger, config),
         "port": partial(_port, config.node),
     }
+    if config.cluster:
+        checks["redis"] = partial(_redis, config.cluster)
     if config.watch:
         checks["watched folder"] = partial(_watched, config.watch.path)
     for name, endpoint in (("llm", config.triage.llm), ("vlm", config.triage.vlm)):
@@ -106,9 +109,9 @@ def _disk(node: NodeSettings) -> str:
 
 
 def _ledger(config: Config) -> str:
-    if not (config.node.data_dir / FILE).exists():
+    if not (config.cluster or (config.node.data_dir / FILE).exists()):
         return "it is made at the first start"
-    ledger = existing_ledger(config.node.data_dir)
+    ledger = existing_ledger(config.node.data_dir, config.cluster)
     status = node_status(ledger, [], datetime.now(UTC).timestamp())
     ledger.dispose()
     if parked := sum(queue.parked for queue in status.destinations):
@@ -131,6 +134,19 @@ def _port(node: NodeSettings) -> str:
             "change node.host or node.port, or stop the program that holds the port"
         ) from error
     return f"{where} is free"
+
+
+def _redis(cluster: ClusterSettings) -> str:
+    try:
+        from node.workers.hints import celery_app
+
+        with celery_app(cluster).connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+    except Exception as error:  # its text can hold the password
+        raise SettingsError(
+            f"{cluster.redis_url} cannot be used ({type(error).__name__}); check redis_url and redis_password"
+        ) from error
+    return f"{cluster.redis_url} answers"
 
 
 def _language_model(endpoint: Endpoint) -> str:

@@ -6,6 +6,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -13,7 +14,7 @@ import sqlalchemy as sa
 from node.config import RetentionSettings
 from node.intake.spool import TRACE, Spool
 from node.ledger.audit import Event, record
-from node.ledger.database import reading
+from node.ledger.database import reading, sole
 from node.ledger.tables import UNDELIVERED, CaseState, Kept, cases, deliveries
 from pipeline.errors import describe
 
@@ -35,10 +36,11 @@ class Retention:
     def run(self, stop: threading.Event) -> None:
         for turn in itertools.count():
             try:
-                while self.sweep() and not stop.is_set():
-                    pass
-                if turn % (_DAY // _EVERY_SECONDS) == 0:
-                    self.remove_orphans(stop)
+                with sole(self.engine, "retention") as ours:
+                    while ours and self.sweep() and not stop.is_set():
+                        pass
+                    if ours and turn % (_DAY // _EVERY_SECONDS) == 0:
+                        self.remove_orphans(stop)
             except Exception as error:
                 log.error("retention failed, and will try again: %s", describe(error))
             if stop.wait(_EVERY_SECONDS):
@@ -68,6 +70,10 @@ class Retention:
 
     def remove_orphans(self, stop: threading.Event) -> None:
         """A crash between an image's file and its row leaves a file that was never acknowledged."""
+        for file in self.spool.all_incoming():  # of a receiver that never came back
+            with suppress(FileNotFoundError):
+                if self.clock() - file.stat().st_mtime > _DAY:
+                    file.unlink()
         images = self.spool.images()
         while not stop.is_set() and (
             batch := {i.name: i for i in itertools.islice(images, _BATCH)}

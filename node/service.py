@@ -1,10 +1,12 @@
 """Wires the parts of a node together, once."""
 
 import logging
+import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
@@ -25,14 +27,19 @@ from node.retention import Retention
 from node.workers.pool import WorkerKeeper
 from pipeline.triage_settings import check_files
 
+if TYPE_CHECKING:
+    from node.workers.hints import Hints
+
 log = logging.getLogger(__name__)
+
+_CLUSTER_RECHECK_SECONDS = 0.2  # a worker on another host cannot wake an outbox
 
 
 @dataclass(frozen=True)
 class Node:
     port: int
     ledger: sa.Engine
-    workers: list[WorkerKeeper]
+    workers: "Sequence[WorkerKeeper | Hints]"
     committed: threading.Condition
 
     def wait_until(
@@ -49,31 +56,40 @@ def running_node(config: Config) -> Iterator[Node]:
     check_files(config.triage)  # a worker would fail on these too, but only in the log
     for warning in config_warnings(config):
         log.warning("%s", warning)
-    spool, committed = Spool(config.node.data_dir), threading.Condition()
+    cluster, committed = config.cluster, threading.Condition()
+    receiver = (
+        f"{socket.gethostname()}-{config.node.host}-{config.node.port}"
+        if cluster
+        else Spool.receiver
+    )
+    spool = Spool(config.node.data_dir, receiver)
 
     def announce() -> None:
         with committed:
             committed.notify_all()
 
     with ExitStack() as stack:
-        stack.enter_context(own_data_folder(spool.root))
-        ledger = open_ledger(spool.root)
+        stack.enter_context(own_data_folder(spool.root, receiver))
+        ledger = open_ledger(spool.root, cluster)
         stack.callback(ledger.dispose)
         cases, deliveries = Cases(ledger), Deliveries(ledger)
-        cases.release(crashed=False)
         spool.clear_incoming()
 
-        destinations = config.resolved_destinations
+        recheck = (_CLUSTER_RECHECK_SECONDS,) if cluster else ()
         outboxes = [
-            Outbox(d.name, sender_for(d, config, deliveries), deliveries, config.retry, announce)
-            for d in destinations
+            Outbox(
+                d.name,
+                sender_for(d, config, deliveries),
+                deliveries,
+                config.retry,
+                announce,
+                *recheck,
+            )
+            for d in config.resolved_destinations
         ]
-        deliveries.park_strays([d.name for d in destinations])
+        deliveries.park_strays([outbox.name for outbox in outboxes])
         on_result = _calling(*(outbox.wake.set for outbox in outboxes), announce)
-        workers = [
-            WorkerKeeper(f"worker-{n + 1}", config, cases, on_result)
-            for n in range(config.node.workers)
-        ]
+        workers = _workers(config, cases, on_result)
         on_waiting = _calling(*(worker.wake.set for worker in workers))
         admission = Admission(spool, cases, on_waiting, config.node.min_free_mb, config.is_shadowed)
         loops = [
@@ -88,6 +104,20 @@ def running_node(config: Config) -> Iterator[Node]:
         scp = StorageScp(config.node, admission)
         stack.enter_context(threads([*loops, scp.run], wake=_calling(on_result, on_waiting)))
         yield Node(scp.port, ledger, workers, committed)
+
+
+def _workers(
+    config: Config, cases: Cases, on_result: Callable[[], None]
+) -> "Sequence[WorkerKeeper | Hints]":
+    if config.cluster:
+        from node.workers.hints import Hints
+
+        return [Hints(config.cluster, cases.engine)]
+    cases.release(crashed=False)  # whoever holds a lease is a worker of our last run
+    return [
+        WorkerKeeper(f"worker-{n + 1}", config, cases, on_result)
+        for n in range(config.node.workers)
+    ]
 
 
 def _calling(*functions: Callable[[], None]) -> Callable[[], None]:

@@ -16,6 +16,7 @@ from pipeline.ingest.eligibility import check_header
 from pipeline.ingest.radiograph import Grey, Radiograph
 from pipeline.ingest.sources import ImageLike, open_source
 from pipeline.models.bundle import open_bundle
+from pipeline.models.runtime import Runtime
 from pipeline.models.site import open_site
 from pipeline.models.tuning import Mode
 from pipeline.result import Case, Explanation, Findings, Screened, Setup, Signals
@@ -60,11 +61,10 @@ class Pipeline:
         )
         self.advisers = advisers_for(settings, bundle, self.reference.threshold)
         self._radiomics = _radiomics_engine(settings.radiomics_engine)
-        self._gate = ViewGate(bundle.folder, manifest.gate, settings.threads)
-        self.whiteness = WhitenessMeter(bundle, settings.explain, settings.threads)
-        self._classifiers = [
-            Classifier(bundle.folder, m, settings.threads) for m in manifest.members
-        ]
+        runtime = Runtime(settings.provider, settings.threads)
+        self._gate = ViewGate(bundle.folder, manifest.gate, runtime)
+        self.whiteness = WhitenessMeter(bundle, settings.explain, runtime)
+        self._classifiers = [Classifier(bundle.folder, m, runtime) for m in manifest.members]
 
     def run(self, image: ImageLike, case_id: str | None = None, *, explain: bool = False) -> Case:
         """Always returns a case. An image that cannot be judged is not assessed."""

@@ -40,6 +40,8 @@ class TriageSettings(Strict):
     """With a site profile, no label is accepted beyond this multiple of its distance threshold."""
     radiomics_engine: Literal["numba", "pyradiomics"] = "numba"
     """Both give the same features. PyRadiomics is slower, and is installed separately."""
+    provider: Literal["cpu", "cuda", "openvino"] = "cpu"
+    """ONNX Runtime's provider: "cpu", "cuda" or "openvino". One that is missing stops the start."""
     threads: int = Field(default=1, ge=1, le=64)
     """Threads for each network pass."""
     explain: ExplainSettings = ExplainSettings()
@@ -55,10 +57,14 @@ class TriageSettings(Strict):
 
 
 def check_files(settings: TriageSettings) -> None:
-    """Raise what building a pipeline would, as far as that shows without loading a network."""
+    """Raise what building a pipeline would, as far as that shows without the networks."""
     bundle = open_bundle(settings.bundle)
     if settings.site:
         open_site(settings.site, bundle)
+    if settings.provider != "cpu":
+        from pipeline.models.runtime import Network, Runtime
+
+        Network(bundle.folder / bundle.manifest.gate.file, Runtime(settings.provider))
     if settings.router == "learned":
         bundle.require_controllers()
     for endpoint in filter(None, (settings.llm, settings.vlm)):

@@ -96,9 +96,7 @@ def calibrate(
             pipeline, calibration.unlabelled_files(paths, patients), track, with_scores=with_scores
         )
     elif node:
-        images = calibration.from_ledger(
-            pipeline, node.node.data_dir, track, with_scores=with_scores
-        )
+        images = calibration.from_ledger(pipeline, node, track, with_scores=with_scores)
     else:
         raise SettingsError("name the images, or pass --config to use what a node has seen")
     for reason, count in images.left_out.items():

@@ -18,7 +18,7 @@ from node.ledger.database import existing_ledger
 def opened(config: Path) -> Iterator[tuple[Config, sa.Engine]]:
     """It works beside a running node."""
     settings = load_config(config, os.environ)
-    ledger = existing_ledger(settings.node.data_dir)
+    ledger = existing_ledger(settings.node.data_dir, settings.cluster)
     try:
         yield settings, ledger
     finally:

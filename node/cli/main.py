@@ -12,6 +12,7 @@ from node.cli import (
     demo,
     doctor,
     evaluate,
+    health,
     init,
     mend,
     replay,
@@ -19,6 +20,7 @@ from node.cli import (
     status,
     train,
     triage,
+    worker,
 )
 from node.cli.terminal import fail
 from node.logs import silence_libraries
@@ -36,7 +38,9 @@ for command in (
     demo.demo,
     init.init,
     serve.serve,
+    worker.worker,
     doctor.doctor,
+    health.health,
     status.status,
     mend.retry,
     mend.discard,

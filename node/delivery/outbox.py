@@ -11,6 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from node.config import RetrySettings
 from node.delivery.sender import Receipt, Sender
+from node.ledger.database import sole
 from node.ledger.deliveries import Deliveries, Parcel
 from node.ledger.tables import DeliveryState
 from node.logs import about
@@ -38,9 +39,10 @@ class Outbox:
         deliveries: Deliveries,
         retry: RetrySettings,
         on_change: Callable[[], None],
+        recheck_seconds: float = _RECHECK_SECONDS,
     ) -> None:
         self.name = name
-        self._on_change = on_change
+        self._on_change, self._recheck = on_change, recheck_seconds
         self.wake = threading.Event()
         self._sender, self._deliveries, self._retry = sender, deliveries, retry
 
@@ -51,8 +53,10 @@ class Outbox:
             if stop.is_set():
                 return
             try:
-                self.send_due(stop)
-                wait = self._deliveries.seconds_until_due(self.name)
+                with sole(self._deliveries.engine, f"outbox {self.name}") as ours:
+                    if ours:
+                        self.send_due(stop)
+                wait = self._deliveries.seconds_until_due(self.name) if ours else None
             except Exception as error:
                 log.warning('destination "%s": %s', self.name, describe(error))
                 # The destination as a whole is down, so a backlog is not tried parcel by parcel.
@@ -60,7 +64,7 @@ class Outbox:
                 outages += 1
             else:
                 outages = 0
-                self.wake.wait(_RECHECK_SECONDS if wait is None else min(wait, _RECHECK_SECONDS))
+                self.wake.wait(self._recheck if wait is None else min(wait, self._recheck))
 
     def send_due(self, stop: threading.Event) -> None:
         if not (parcels := self._deliveries.due(self.name, _BATCH)):

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from node.durable import make_folder
+
 TRACE = "trace.json"
 
 
@@ -15,11 +17,13 @@ def object_file(kind: str) -> str:
 @dataclass(frozen=True)
 class Spool:
     root: Path
+    receiver: str = "node"
+    """Receivers that share a folder each have a name."""
 
     @property
     def incoming(self) -> Path:
         """Files that are still arriving. None of them has been acknowledged."""
-        return self.root / "incoming"
+        return self.root / "incoming" / self.receiver
 
     def image(self, case_id: str) -> Path:
         return self.root / "spool" / case_id[:2] / case_id
@@ -34,6 +38,9 @@ class Spool:
     def images(self) -> Iterator[Path]:
         return (self.root / "spool").glob("*/*")
 
+    def all_incoming(self) -> Iterator[Path]:
+        return self.incoming.parent.glob("*/*")
+
     def clear_incoming(self) -> None:
         shutil.rmtree(self.incoming, ignore_errors=True)
-        self.incoming.mkdir(0o700)
+        make_folder(self.incoming)

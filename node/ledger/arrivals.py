@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 import sqlalchemy as sa
 
 from node.ledger.audit import Event, record
+from node.ledger.database import take_turns
 from node.ledger.tables import UNDELIVERED, CaseState, DeliveryState, Kept, cases, deliveries
 from node.logs import about
 
@@ -34,6 +35,7 @@ class Arrival:
 
 def add_case(db: sa.Connection, now: float, case_id: str, arrival: Arrival) -> str:
     """The case that holds this image: the new one, unless it repeats a current one."""
+    take_turns(db, f"instance {arrival.instance_uid}")  # two receivers may have it at once
     current = db.execute(_current(arrival.instance_uid)).all() if arrival.instance_uid else []
     # A film that only a shadowed sender has sent is still new when a live one sends it.
     current = [case for case in current if arrival.shadow or not case.shadow]

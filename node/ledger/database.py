@@ -1,19 +1,44 @@
-"""Opening the ledger's database."""
+"""Opening the ledger's database: SQLite in the data folder, or PostgreSQL for several hosts."""
 
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
+from node.cluster import ClusterSettings
 from pipeline.errors import SettingsError
 
 FILE = "ledger.sqlite"
 
 
-def connect(data_dir: Path) -> sa.Engine:
+def connect(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.Engine:
+    """Parameters are patient data, so they stay out of exceptions."""
+    return _postgresql(cluster) if cluster else _sqlite(data_dir)
+
+
+def _postgresql(cluster: ClusterSettings) -> sa.Engine:
+    if not (find_spec("psycopg") and find_spec("celery")):
+        raise SettingsError(
+            '[cluster] needs more packages; in a clone, run: pip install ".[cluster]"'
+        )
+    password = cluster.database_password.reveal() if cluster.database_password else None
+    return sa.create_engine(
+        sa.make_url(cluster.database_url).set(drivername="postgresql+psycopg", password=password),
+        hide_parameters=True,
+        pool_pre_ping=True,
+        max_overflow=20,
+        connect_args={"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 30},
+    )
+
+
+def _sqlite(data_dir: Path) -> sa.Engine:
     url = sa.URL.create("sqlite", database=str(data_dir / FILE))
-    # Parameters are patient data, so they stay out of exceptions. One connection a process makes
-    # threads queue for it, where SQLite's own lock would make them sleep and try again.
+    # One connection a process makes threads queue for it, where SQLite's own lock would make them
+    # sleep and try again.
     engine = sa.create_engine(
         url, hide_parameters=True, pool_size=1, max_overflow=0, connect_args={"timeout": 30}
     )
@@ -42,29 +67,53 @@ def reading(engine: sa.Engine) -> sa.Connection:
     return engine.connect().execution_options(read_only=True)
 
 
-def open_ledger(data_dir: Path) -> sa.Engine:
+def _lock_key(name: str) -> sa.ColumnElement[int]:
+    return sa.cast(int.from_bytes(hashlib.sha256(name.encode()).digest()[:7]), sa.BigInteger)
+
+
+def take_turns(db: sa.Connection, name: str) -> None:
+    """Until this transaction ends, others of the same name wait. SQLite's writers always do."""
+    if db.dialect.name == "postgresql":
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(_lock_key(name))))
+
+
+@contextmanager
+def sole(engine: sa.Engine, name: str) -> Iterator[bool]:
+    """Whether no other host is doing what has this name. If so, none starts before the end."""
+    if engine.name != "postgresql":
+        yield True
+        return
+    with engine.connect() as db:
+        yield bool(db.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(_lock_key(name)))))
+
+
+def open_ledger(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.Engine:
     """The ledger, created or migrated to this version's tables."""
     from alembic import command, config, util
 
-    (data_dir / FILE).touch(0o600)  # SQLite gives its side files the same mode
-    engine = connect(data_dir)
+    if not cluster:
+        (data_dir / FILE).touch(0o600)  # SQLite gives its side files the same mode
+    engine, where = connect(data_dir, cluster), cluster.database_url if cluster else data_dir / FILE
     settings = config.Config()
     location = str(Path(__file__).with_name("migrations"))
     settings.set_main_option("script_location", location.replace("%", "%%"))
     try:
         with engine.begin() as connection:
+            take_turns(connection, "migration")
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
     except util.CommandError as error:
         raise SettingsError(
-            f"{data_dir / FILE}: was written by a later version; upgrade atcxr-node"
+            f"{where}: was written by a later version; upgrade atcxr-node"
         ) from error
     except sa.exc.DatabaseError as error:
-        raise SettingsError(f"{data_dir / FILE}: cannot be opened: {error.orig}") from error
+        raise SettingsError(
+            f"{where}: cannot be opened: {str(error.orig).splitlines()[0]}"
+        ) from error
     return engine
 
 
-def existing_ledger(data_dir: Path) -> sa.Engine:
-    if not (data_dir / FILE).exists():
+def existing_ledger(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.Engine:
+    if not (cluster or (data_dir / FILE).exists()):
         raise SettingsError(f"{data_dir}: holds no ledger; the node has not run there yet")
-    return open_ledger(data_dir)
+    return open_ledger(data_dir, cluster)

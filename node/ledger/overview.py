@@ -69,3 +69,20 @@ def case_row(engine: sa.Engine, case_id: str) -> sa.Row[Any] | None:
     )
     with reading(engine) as db:
         return db.execute(query).first()
+
+
+def claimable(engine: sa.Engine, now: float, most: int) -> int:
+    """Cases that wait, or whose lease has run out."""
+    lapsed = (cases.c.state == CaseState.WORKING) & (cases.c.lease_until < now)
+    some = sa.select(cases.c.id).where((cases.c.state == CaseState.WAITING) | lapsed).limit(most)
+    with reading(engine) as db:
+        return db.scalar(sa.select(sa.func.count()).select_from(some.subquery())) or 0
+
+
+def is_stalled(engine: sa.Engine, since: float) -> bool:
+    unfinished = cases.c.state.in_([CaseState.WAITING, CaseState.WORKING])
+    overdue = sa.exists().where(unfinished, cases.c.received_at < since)
+    with reading(engine) as db:
+        return bool(
+            db.scalar(sa.select(overdue & ~sa.exists().where(results.c.finished_at >= since)))
+        )

@@ -33,6 +33,7 @@ class Kept(StrEnum):
 
 
 metadata = sa.MetaData()
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 cases = sa.Table(
     "cases",
@@ -85,7 +86,7 @@ results = sa.Table(
 deliveries = sa.Table(
     "deliveries",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("case_id", sa.ForeignKey("cases.id"), nullable=False),
     sa.Column("destination", sa.Text, nullable=False),
     sa.Column("item", sa.String(16), nullable=False),
@@ -103,7 +104,7 @@ deliveries = sa.Table(
 events = sa.Table(
     "events",
     metadata,
-    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("action", sa.String(32), nullable=False),
     sa.Column("case_id", sa.String(32), index=True),

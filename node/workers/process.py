@@ -14,25 +14,32 @@ from node.ledger.cases import Cases
 from node.ledger.database import connect
 from node.logs import configure_logging
 from node.workers.pool import Reply
-from node.workers.work import LEASE_MARGIN_SECONDS, Worker
+from node.workers.work import Worker
 from pipeline.errors import describe
 from pipeline.triage import Pipeline
 
 log = logging.getLogger(__name__)
 
 
-def serve(name: str, config: Config, pipe: Connection, log_level: int) -> None:
-    configure_logging(log_level)
+def ready_worker(name: str, config: Config) -> Worker:
     cv2.setNumThreads(1)
     threadpool_limits(1)
+    worker = Worker(
+        name, config, Pipeline(config.triage), Cases(connect(config.node.data_dir, config.cluster))
+    )
+    worker.warm_up()
+    return worker
+
+
+def serve(name: str, config: Config, pipe: Connection, log_level: int) -> None:
+    configure_logging(log_level)
     try:
-        worker = Worker(name, config, Pipeline(config.triage), Cases(connect(config.node.data_dir)))
-        worker.warm_up()
+        worker = ready_worker(name, config)
         with suppress(EOFError, ConnectionError):
             pipe.send(Reply.READY)
             while pipe.recv():
                 # Ends this process even if it hangs in a decoder after its node was killed.
-                signal.alarm(round(config.node.case_seconds + LEASE_MARGIN_SECONDS / 2))
+                signal.alarm(round(config.node.case_seconds) + 2)
                 reply = _work(worker)
                 signal.alarm(0)
                 pipe.send(reply)

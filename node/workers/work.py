@@ -1,6 +1,7 @@
 """The one unit of work: claim a case under a lease, process it, commit if the lease holds."""
 
 import logging
+import math
 import shutil
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from node.delivery.plan import plan_deliveries
 from node.durable import write_folder
 from node.intake.spool import Spool, object_file
 from node.ledger.cases import Cases, Completion, Lease
-from node.ledger.overview import case_row
+from node.ledger.overview import case_row, claimable
 from node.logs import about
 from pipeline.errors import ImageError, describe
 from pipeline.ingest.eligibility import check_sender
@@ -27,7 +28,7 @@ from pipeline.verdict import Cause, Outcome, Verdict
 
 log = logging.getLogger(__name__)
 
-LEASE_MARGIN_SECONDS = 30  # so that a hung worker is stopped before its case is taken from it
+_LEASE_MULTIPLE = 1.25  # so that a hung worker is stopped before its case is taken from it
 
 
 class Worker:
@@ -45,7 +46,7 @@ class Worker:
     def work_once(self) -> bool:
         """False if nothing was waiting."""
         # Taking turns at both ends keeps a backlog from delaying today's patients.
-        seconds = self._config.node.case_seconds + LEASE_MARGIN_SECONDS
+        seconds = self._config.node.case_seconds * _LEASE_MULTIPLE
         lease = self._cases.claim(self._name, seconds, newest=self._newest)
         self._newest = lease is not None and not self._newest
         if lease is None:
@@ -79,6 +80,9 @@ class Worker:
         if verdict.outcome is Outcome.SKIPPED:
             image.unlink(missing_ok=True)
         return True
+
+    def has_more(self) -> bool:
+        return bool(claimable(self._cases.engine, self._cases.clock(), 1))
 
     def _judge(self, lease: Lease, image: Path) -> Case:
         if skipped := check_sender(lease.sender, self._config.triage.eligibility):
@@ -141,5 +145,8 @@ class Worker:
         return {
             "size": self._pipeline.reference.size,
             "distance": signals.distance,
-            "radiomics": dict(signals.radiomics),
+            # JSON has no NaN, and a missing feature takes the reference's mean.
+            "radiomics": {
+                name: value for name, value in signals.radiomics.items() if math.isfinite(value)
+            },
         }

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.errors import BundleError
 from pipeline.explain.masks import Mask
 from pipeline.ingest.radiograph import Grey, resize
-from pipeline.models.runtime import Network
+from pipeline.models.runtime import ONE_CORE, Network, Runtime
 
 _SIDE = 512
 
@@ -26,8 +26,8 @@ class LamaFill:
 
     name = "LaMa"
 
-    def __init__(self, file: Path, threads: int = 1) -> None:
-        self._network = Network(file, threads, inputs=2)
+    def __init__(self, file: Path, runtime: Runtime = ONE_CORE) -> None:
+        self._network = Network(file, runtime, inputs=2)
         if len(shape := self._network.input_shape) != 4 or shape[1] != 3:
             raise BundleError(f"{file}: its first input is {shape}; LaMa's is 1 x 3 x H x W")
         self._height, self._width = (side or _SIDE for side in shape[2:])

@@ -10,6 +10,7 @@ from pipeline.explain.masks import Mask, Masker, NetworkMasker, grown
 from pipeline.explain.ribs import RidgeRibs, fill_ribs
 from pipeline.ingest.radiograph import Grey
 from pipeline.models.bundle import Bundle
+from pipeline.models.runtime import ONE_CORE, Runtime
 from pipeline.triage_settings import ExplainSettings
 
 _HALO = 1 / 340  # of the film's side: a device's blurred edge would bleed into its fill
@@ -28,12 +29,14 @@ class Whiteness:
 
 
 class WhitenessMeter:
-    def __init__(self, bundle: Bundle, settings: ExplainSettings, threads: int = 1) -> None:
+    def __init__(
+        self, bundle: Bundle, settings: ExplainSettings, runtime: Runtime = ONE_CORE
+    ) -> None:
         def masker(own: Path | None, shipped: str | None, what: str) -> Masker | None:
             if own:
-                return NetworkMasker(own, f"configured {what} model", threads)
+                return NetworkMasker(own, f"configured {what} model", runtime)
             return (
-                NetworkMasker(bundle.folder / shipped, f"bundle's {what} model", threads)
+                NetworkMasker(bundle.folder / shipped, f"bundle's {what} model", runtime)
                 if shipped
                 else None
             )
@@ -41,7 +44,7 @@ class WhitenessMeter:
         self._lungs = masker(settings.lungs_model, bundle.manifest.lungs, "lung")
         self._devices = masker(settings.devices_model, bundle.manifest.devices, "device")
         self._ribs = masker(settings.ribs_model, None, "rib") or RidgeRibs()
-        self._lama = LamaFill(settings.lama_model, threads) if settings.lama_model else None
+        self._lama = LamaFill(settings.lama_model, runtime) if settings.lama_model else None
 
     def __call__(self, film: Grey) -> Whiteness:
         """Never raises: a failed explanation must not cost the verdict."""

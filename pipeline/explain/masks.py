@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.errors import BundleError
 from pipeline.ingest.radiograph import Grey, resize
-from pipeline.models.runtime import Network
+from pipeline.models.runtime import ONE_CORE, Network, Runtime
 
 Mask = NDArray[np.bool_]
 
@@ -28,9 +28,9 @@ class Masker(Protocol):
 class NetworkMasker:
     """Takes 1 x 1 or 3 x H x W in [0, 1]. Gives 1 x classes x h x w logits; any above zero is in."""
 
-    def __init__(self, file: Path, name: str, threads: int = 1) -> None:
+    def __init__(self, file: Path, name: str, runtime: Runtime = ONE_CORE) -> None:
         self.name = name
-        self._network = Network(file, threads)
+        self._network = Network(file, runtime)
         shape = self._network.input_shape
         if len(shape) != 4 or shape[1] not in (1, 3):
             raise BundleError(

@@ -1,26 +1,56 @@
 """ONNX Runtime sessions."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from pipeline.errors import BundleError
+from pipeline.errors import BundleError, SettingsError
+
+Provider = Literal["cpu", "cuda", "openvino"]
+_PROVIDERS = {
+    "cpu": ("CPUExecutionProvider", "onnxruntime"),
+    "cuda": ("CUDAExecutionProvider", "onnxruntime-gpu"),
+    "openvino": ("OpenVINOExecutionProvider", "onnxruntime-openvino"),
+}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    provider: Provider = "cpu"
+    threads: int = 1
+
+    def require(self, present: Collection[str]) -> str:
+        name, package = _PROVIDERS[self.provider]
+        if name not in present:
+            raise SettingsError(
+                f'triage.provider: "{self.provider}" cannot be used; install {package} in place of '
+                "onnxruntime, with the drivers that it needs"
+            )
+        return name
+
+
+ONE_CORE = Runtime()
 
 
 class Network:
-    def __init__(self, file: Path, threads: int = 1, inputs: int = 1) -> None:
+    def __init__(self, file: Path, runtime: Runtime = ONE_CORE, inputs: int = 1) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = runtime.threads
         options.log_severity_level = 4  # its errors are raised too
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._file = file
+        self._file, provider = file, runtime.require(onnxruntime.get_available_providers())
         try:
-            self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(file, options, [provider])
         except Exception as error:  # ONNX Runtime's exceptions have no common base
             raise BundleError(f"{file}: is not an ONNX model that can run: {error}") from error
+        # It falls back to the CPU in silence, when a driver is missing and after a failed run.
+        runtime.require(self._session.get_providers())
+        self._session.disable_fallback()
         self._inputs = self._session.get_inputs()
         if len(self._inputs) != inputs:
             raise BundleError(f"{file}: has {len(self._inputs)} inputs, and must have {inputs}")

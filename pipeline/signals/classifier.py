@@ -13,7 +13,7 @@ from scipy.special import logit, softmax
 from pipeline.errors import BundleError
 from pipeline.ingest.radiograph import Grey, Radiograph
 from pipeline.models.manifest import Member
-from pipeline.models.runtime import Network
+from pipeline.models.runtime import ONE_CORE, Network, Runtime
 from pipeline.signals.augmentations import augmented
 
 
@@ -49,9 +49,9 @@ class Prediction:
 
 
 class Classifier:
-    def __init__(self, folder: Path, member: Member, threads: int = 1) -> None:
+    def __init__(self, folder: Path, member: Member, runtime: Runtime = ONE_CORE) -> None:
         self.member = member
-        self._network = Network(folder / member.file, threads)
+        self._network = Network(folder / member.file, runtime)
         self._mean, self._std = (
             np.array(values, np.float32)[:, None, None] for values in (member.mean, member.std)
         )

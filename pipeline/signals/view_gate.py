@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.manifest import Gate
-from pipeline.models.runtime import Network
+from pipeline.models.runtime import ONE_CORE, Network, Runtime
 
 SMALLEST_SIDE = 128
 _WIDEST_ASPECT = 2.0
@@ -23,8 +23,8 @@ class View:
 
 
 class ViewGate:
-    def __init__(self, folder: Path, gate: Gate, threads: int = 1) -> None:
-        self._network = Network(folder / gate.file, threads)
+    def __init__(self, folder: Path, gate: Gate, runtime: Runtime = ONE_CORE) -> None:
+        self._network = Network(folder / gate.file, runtime)
         self._size = gate.size
 
     def __call__(self, radiograph: Radiograph) -> View:

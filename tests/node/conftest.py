@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
+from node.cluster import ClusterSettings
 from node.demo.films import with_haze
 from node.intake.admission import Admission
 from node.intake.spool import Spool
@@ -11,6 +12,7 @@ from node.ledger.database import open_ledger
 from tests.support.films import frontal, upside_down
 from tests.support.nodes import config
 from tests.support.rig import Rig
+from tests.support.servers import running_postgres
 
 
 @pytest.fixture
@@ -29,11 +31,34 @@ def admitted(admission):
     ]
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
 @pytest.fixture
-def rig(tmp_path, pipeline):
-    return lambda *destinations, **sections: Rig(
-        config(tmp_path, *destinations, **sections), pipeline
+def cluster(request):
+    """None for SQLite. A test that is marked `on_both_databases` runs again with PostgreSQL's settings."""
+    on_postgres = getattr(request, "param", None) == "postgresql"
+    return (
+        ClusterSettings(**request.getfixturevalue("postgres").new_database())
+        if on_postgres
+        else None
     )
+
+
+@pytest.fixture
+def rig(tmp_path, pipeline, cluster):
+    made = []
+
+    def make(*destinations, **sections):
+        made.append(Rig(config(tmp_path, *destinations, cluster=cluster, **sections), pipeline))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.ledger.dispose()
 
 
 @pytest.fixture

@@ -10,6 +10,9 @@ from pipeline.errors import DataError
 from tests.support.command import free_port
 from tests.support.films import reread
 from tests.support.nodes import archive, pacs
+from tests.support.servers import on_both_databases
+
+pytestmark = on_both_databases
 
 
 def predecessors(report):

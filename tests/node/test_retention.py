@@ -2,6 +2,7 @@ import threading
 
 from node.retention import Retention
 from tests.support.nodes import archive, pacs
+from tests.support.servers import on_both_databases
 
 DAY = 86400
 
@@ -39,6 +40,7 @@ def test_pixels_then_identifiers_go_and_the_verdict_stays(rig, film):
     assert "trace.json" in holding(node, b'"positive"')
 
 
+@on_both_databases
 def test_undelivered_and_unfinished_work_is_never_touched(rig, film):
     with archive(lambda d: 0xC000 if d.PatientID == "PARKED" else 0xA700) as kept:
         node = rig(pacs(kept.port))

@@ -62,8 +62,11 @@ class Archive:
         return status
 
     def wait_for(self, count):
+        self.wait_until(lambda stored: len(stored) >= count)
+
+    def wait_until(self, condition):
         with self._changed:
-            assert self._changed.wait_for(lambda: len(self.stored) >= count, 180)
+            assert self._changed.wait_for(lambda: condition(self.stored), 180)
 
 
 @contextmanager

@@ -23,7 +23,7 @@ class Rig:
         self.config, self.spool, self.ahead = config, Spool(config.node.data_dir), 0
         self.spool.root.mkdir(exist_ok=True)
         self.spool.clear_incoming()
-        self.ledger = open_ledger(self.spool.root)
+        self.ledger = open_ledger(self.spool.root, config.cluster)
         self.cases, self.deliveries = Cases(self.ledger), Deliveries(self.ledger, self.clock)
         self.admission = Admission(self.spool, self.cases, lambda: None, 0, config.is_shadowed)
         self.worker = Worker("test", config, pipeline, self.cases)

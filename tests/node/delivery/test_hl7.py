@@ -9,6 +9,7 @@ from node.delivery.sender import UnreachableError
 from node.tls import ServerTls
 from tests.support.command import free_port
 from tests.support.mllp import ack, engine, worklist_engine
+from tests.support.servers import on_both_databases
 
 
 def parsed(message, encoding="utf-8"):
@@ -154,6 +155,7 @@ def test_an_alert_that_waited_too_long_is_withheld_for_good(rig, film):
     assert node.deliveries.retry("someone", ["ris"]) == 0
 
 
+@on_both_databases
 def test_a_surge_silences_abstains_and_not_positives(rig, film):
     with worklist_engine() as server:
         node = rig(engine(server.port, surge_abstains=2))
@@ -177,6 +179,7 @@ def test_a_node_with_no_site_profile_withholds_alerts(rig, film):
         (["positive", "abstain", "positive"], ["AA"]),
     ],
 )
+@on_both_databases
 def test_a_studys_alerts_only_rise(rig, film, outcomes, sent):
     with worklist_engine() as server:
         node = rig(engine(server.port))

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import pytest
 import sqlalchemy as sa
@@ -13,6 +14,9 @@ from node.ledger.overview import finished_cases
 from node.ledger.tables import metadata
 from pipeline.errors import SettingsError
 from pipeline.verdict import Cause, Outcome, Verdict
+from tests.support.servers import on_both_databases
+
+pytestmark = on_both_databases
 
 
 class Clock:
@@ -34,8 +38,9 @@ def arrival(fingerprint="f", instance_uid=""):
 
 
 @pytest.fixture
-def cases(tmp_path):
-    return Cases(open_ledger(tmp_path), Clock())
+def cases(tmp_path, cluster):
+    yield (made := Cases(open_ledger(tmp_path, cluster), Clock()))
+    made.engine.dispose()
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(cases):
@@ -43,11 +48,11 @@ def test_the_migrations_make_the_tables_that_the_code_uses(cases):
         assert compare_metadata(MigrationContext.configure(db), metadata) == []
 
 
-def test_a_ledger_from_a_later_version_is_refused(cases, tmp_path):
+def test_a_ledger_from_a_later_version_is_refused(cases, tmp_path, cluster):
     with cases.engine.begin() as db:
         db.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(SettingsError, match="later version"):
-        open_ledger(tmp_path)
+        open_ledger(tmp_path, cluster)
 
 
 def test_a_worker_whose_lease_passed_on_cannot_commit(cases):
@@ -71,12 +76,12 @@ def test_a_verdict_is_never_recorded_without_its_deliveries(cases):
     assert finished_cases(cases.engine) == []
 
 
-def test_workers_with_their_own_connections_never_share_a_case(cases, tmp_path):
+def test_workers_with_their_own_connections_never_share_a_case(cases, tmp_path, cluster):
     for number in range(40):
         cases.add(str(number), arrival())
 
     def drain(name):
-        mine = Cases(connect(tmp_path))
+        mine = Cases(connect(tmp_path, cluster))
         return [lease.case_id for lease in iter(lambda: mine.claim(name, 600), None)]
 
     with ThreadPoolExecutor(4) as pool:
@@ -102,3 +107,13 @@ def test_a_repeat_is_one_case_and_a_changed_instance_is_another(cases):
         "c",
         "d",
     ]
+
+
+def test_an_instance_that_reaches_four_receivers_at_once_is_one_case(cases, tmp_path, cluster):
+    receivers = [Cases(connect(tmp_path, cluster)) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        for uid in map(str, range(15)):
+            assert (
+                len(set(pool.map(lambda r, u=uid: r.add(uuid4().hex, arrival("f", u)), receivers)))
+                == 1
+            )

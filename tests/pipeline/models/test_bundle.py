@@ -50,3 +50,10 @@ def test_a_manifest_that_cannot_be_trusted_is_refused(copy, change, message):
     edit(copy, change)
     with pytest.raises(BundleError, match=message):
         open_bundle(copy)
+
+
+@pytest.mark.parametrize("provider", ["cuda", "openvino"])
+def test_a_provider_that_is_missing_is_an_error(provider, tmp_path):
+    (tmp_path / "a.toml").write_text(f'[node]\nport = 0\n[triage]\nprovider = "{provider}"')
+    ran = atcxr("serve", "--config", tmp_path / "a.toml")
+    assert (ran.code, f'"{provider}" cannot be used; install onnxruntime-' in ran.err) == (2, True)

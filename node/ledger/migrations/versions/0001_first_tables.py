@@ -42,7 +42,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_cases_study_uid"), "cases", ["study_uid"])
     op.create_table(
         "events",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("action", sa.String(length=32), nullable=False),
         sa.Column("case_id", sa.String(length=32), nullable=True),
@@ -59,7 +59,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "deliveries",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("case_id", sa.String(length=32), nullable=False),
         sa.Column("destination", sa.Text(), nullable=False),
         sa.Column("item", sa.String(length=16), nullable=False),

@@ -1,0 +1,86 @@
+"""The ledger's everyday queries with a thousand cases, and with a million."""
+
+import statistics
+import tempfile
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from benchmarks import data
+from node.ledger.arrivals import Arrival
+from node.ledger.cases import Cases, Completion, Planned
+from node.ledger.database import open_ledger
+from node.ledger.deliveries import Deliveries
+from node.ledger.status import find_cases, node_status
+from node.ledger.tables import DeliveryState
+from pipeline.verdict import Cause, Outcome, Verdict
+
+_APART_SECONDS = 86.4  # a thousand films a day, so both ledgers have the same last day
+_PAST = (
+    """INSERT INTO cases (id, received_at, sender, origin, device, fingerprint, subject, syntax, instance_uid,
+        study_uid, patient_id, accession, shadow, may_repeat, kept, state, attempt, crashes)
+    WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count)
+    SELECT lower(hex(randomblob(16))), :now - (:count - i) * :apart, 'ROOM', '', '', hex(randomblob(32)), '', '',
+        '2.25.' || random(), '2.25.' || random(), 'P' || i, 'A' || i, 0, 0, 'identifiers', 'done', 1, 0 FROM n""",
+    """INSERT INTO results (case_id, finished_at, outcome, cause, reason)
+    SELECT id, received_at, 'negative', 'accepted', '' FROM cases""",
+    """INSERT INTO deliveries (case_id, destination, item, state, failures, refusals, waiting_since, due_at, detail)
+    SELECT id, 'pacs', 'report', 'stored', 0, 0, received_at, received_at, '' FROM cases""",
+    """INSERT INTO events (at, action, case_id, party, detail) SELECT received_at, 'received', id, '', '' FROM cases""",
+)
+
+
+def queries(folder: Path, count: int) -> dict[str, Callable[[], object]]:
+    folder.mkdir()
+    ledger = open_ledger(folder)
+    with ledger.begin() as db:
+        db.exec_driver_sql("PRAGMA cache_size=-1000000")
+        for statement in _PAST:
+            db.execute(
+                sa.text(statement), {"count": count, "now": time.time(), "apart": _APART_SECONDS}
+            )
+    ledger.dispose()
+    cases, deliveries = Cases(ledger), Deliveries(ledger)
+    done = Completion(
+        Verdict(Outcome.NEGATIVE, Cause.ACCEPTED, ""), outbox=[Planned("pacs", "report")]
+    )
+
+    def work() -> None:
+        lease = cases.claim("worker", 60)
+        assert lease
+        cases.finish(lease, done)
+
+    return {
+        "Intake": lambda: cases.add(
+            new := uuid.uuid4().hex, Arrival("ROOM", "", new, new, new, new, new)
+        ),
+        "Claim and finish": work,
+        "Deliver": lambda: deliveries.settle(
+            deliveries.due("pacs", 24)[0], DeliveryState.STORED, ""
+        ),
+        "Status": lambda: node_status(ledger, ["pacs"], time.time()),
+        "Find by accession number": lambda: find_cases(ledger, "A500"),
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        ledgers = [queries(Path(scratch, str(count)), count) for count in (1000, 1_000_000)]
+        times: dict[str, tuple[list[float], ...]] = {name: ([], []) for name in ledgers[0]}
+        for _ in range(200):
+            for name, both in times.items():
+                for ledger_queries, taken in zip(ledgers, both, strict=True):
+                    started = time.perf_counter()
+                    ledger_queries[name]()
+                    taken.append(1000 * (time.perf_counter() - started))
+    medians = {name: [statistics.median(taken) for taken in both] for name, both in times.items()}
+    data.print_table(
+        ("Query", "1,000 cases", "1,000,000", "Ratio"),
+        (
+            (name, f"{few:.2f} ms", f"{many:.2f} ms", f"{many / few:.2f}")
+            for name, (few, many) in medians.items()
+        ),
+    )

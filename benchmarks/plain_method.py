@@ -1,0 +1,125 @@
+"""Our pipeline beside the method written plainly, on one thread. Needs `make oracles`."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from pydicom import dcmread
+from pydicom.pixels import apply_voi_lut
+from pytorch_grad_cam import GradCAM
+from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
+from threadpoolctl import threadpool_limits
+
+from benchmarks import data
+from benchmarks.served import as_dx
+from pipeline.explain.devices import OpenCvFill
+from pipeline.explain.ribs import RidgeRibs, fill_ribs
+from pipeline.ingest.radiograph import Grey, resize
+from pipeline.ingest.sources import read_radiograph
+from pipeline.result import Case
+from pipeline.routing.evidence import Action
+from pipeline.signals.radiomics import radiomics_features
+from pipeline.signals.radiomics.pyradiomics_engine import pyradiomics_features
+from pipeline.training.network_recipe import Backbone
+from pipeline.training.networks import Cnn, Segmenter, build_network
+from pipeline.training.recipe import load_recipe
+from pipeline.triage import Pipeline
+from pipeline.verdict import Outcome
+
+
+class Plain:
+    """The same architectures in eager torch, taking the steps that ours took. Weights change no time."""
+
+    def __init__(self) -> None:
+        recipe, untrained = load_recipe("shipped"), {"pretrained": False}
+        self._members = [
+            (spec, build_network(spec.model_copy(update=untrained), 1).eval())
+            for spec in recipe.members
+        ]
+        self._gate = (
+            recipe.gate,
+            build_network(recipe.gate.model_copy(update=untrained), 1).eval(),
+        )
+        self._segmenters = [
+            (s, Segmenter(s.model_copy(update=untrained)).eval())
+            for s in (recipe.lungs, recipe.devices)
+        ]
+
+    def run(self, file: Path, ours: Case) -> None:
+        image = dcmread(file)
+        windowed = apply_voi_lut(image.pixel_array, image)
+        film = resize((windowed / 4095 * 255).astype(np.uint8), 1024, 1024)
+        pyradiomics_features(film)
+        steps = (
+            [step.action for step in ours.findings.decision.steps] if ours.findings.decision else []
+        )
+        passes = [self._gate, *self._members[:1] * (4 if Action.TTA in steps else 1)]
+        passes += self._members[1:] if Action.COMMITTEE in steps else []
+        is_positive = ours.verdict.outcome is Outcome.POSITIVE
+        with torch.no_grad():
+            for spec, network in [*passes, *(self._segmenters if is_positive else [])]:
+                network(_tensor(film, spec))
+        if is_positive and (masks := ours.findings.explanation.whiteness.masks).keys() >= {
+            "lungs",
+            "devices",
+        }:
+            spec, base = self._members[0]
+            assert isinstance(base, Cnn)
+            with GradCAM(base, [base.last_maps]) as cam:
+                cam(_tensor(film, spec), [ClassifierOutputTarget(0)])
+            cleared = OpenCvFill()(film, masks["devices"])
+            fill_ribs(cleared, RidgeRibs()(cleared) & masks["lungs"], masks["lungs"])
+
+
+def _tensor(film: Grey, spec: Backbone) -> torch.Tensor:
+    return torch.from_numpy(resize(film, spec.size, spec.size) / np.float32(255))[None, None]
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    films = [
+        read_radiograph(path).pixels for path in sorted(data.folder("nih/full_size").iterdir())[::2]
+    ]
+    default, large, plain = Pipeline(), Pipeline(), Plain()
+    large.reference = large.reference.model_copy(update={"size": 1024})
+    large.exercise()
+    default.exercise()
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for film in [films[0], *films]:
+            as_dx(film, 2500).save_as(file := Path(scratch, "film.dcm"), enforce_file_format=True)
+            features = [
+                seconds(engine, film) for engine in (pyradiomics_features, radiomics_features)
+            ]
+            verdicts = [
+                seconds(plain.run, file, large.run(file)),
+                seconds(large.run, file),
+                seconds(default.run, file),
+            ]
+            rows.append([*features, *verdicts])
+    oracle, kernel, plainly, same, shipped = map(statistics.mean, zip(*rows[1:], strict=True))
+    table = {
+        "93 radiomics features at 1024 px": (kernel, oracle),
+        "A 2,500 px film to a verdict, radiomics at 1024 px": (same, plainly),
+        "The same, with the shipped settings": (shipped, plainly),
+    }
+    data.print_table(
+        ("Work", "Ours", "Plainly", "Ratio"),
+        (
+            (name, f"{a * 1000:.0f} ms", f"{b * 1000:.0f} ms", f"{b / a:.1f}")
+            for name, (a, b) in table.items()
+        ),
+    )

@@ -1,0 +1,24 @@
+"""`atcxr worker`."""
+
+import os
+from importlib.util import find_spec
+
+from node.cli import options
+from node.logs import configure_logging
+from pipeline.errors import SettingsError
+
+
+def worker(config: options.ConfigFile = options.DEFAULT_CONFIG) -> None:
+    """With [cluster]: triage the cases of all receivers on this host, in node.workers processes."""
+    from node.config_file import load_config
+
+    settings = load_config(config, os.environ)
+    if not find_spec("celery"):
+        raise SettingsError(
+            'atcxr worker needs more packages; in a clone, run: pip install ".[cluster]"'
+        )
+
+    from node.workers.celery_worker import run_workers
+
+    configure_logging()
+    run_workers(settings)
