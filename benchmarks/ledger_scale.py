@@ -19,18 +19,20 @@ from node.ledger.tables import DeliveryState
 from pipeline.verdict import Cause, Outcome, Verdict
 
 _APART_SECONDS = 86.4  # a thousand films a day, so both ledgers have the same last day
-_PAST = (
-    """INSERT INTO cases (id, received_at, sender, origin, device, fingerprint, subject, syntax, instance_uid,
-        study_uid, patient_id, accession, shadow, may_repeat, kept, state, attempt, crashes)
-    WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count)
-    SELECT lower(hex(randomblob(16))), :now - (:count - i) * :apart, 'ROOM', '', '', hex(randomblob(32)), '', '',
-        '2.25.' || random(), '2.25.' || random(), 'P' || i, 'A' || i, 0, 0, 'identifiers', 'done', 1, 0 FROM n""",
-    """INSERT INTO results (case_id, finished_at, outcome, cause, reason)
-    SELECT id, received_at, 'negative', 'accepted', '' FROM cases""",
-    """INSERT INTO deliveries (case_id, destination, item, state, failures, refusals, waiting_since, due_at, detail)
-    SELECT id, 'pacs', 'report', 'stored', 0, 0, received_at, received_at, '' FROM cases""",
-    """INSERT INTO events (at, action, case_id, party, detail) SELECT received_at, 'received', id, '', '' FROM cases""",
-)
+_PAST = """
+INSERT INTO cases (id, received_at, sender, origin, device, fingerprint, subject, syntax,
+    instance_uid, study_uid, patient_id, accession, shadow, may_repeat, kept, state, attempt, crashes)
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count)
+SELECT lower(hex(randomblob(16))), :now - (:count - i) * :apart, 'ROOM', '', '', hex(randomblob(32)),
+    '', '', '2.25.' || random(), '2.25.' || random(), 'P' || i, 'A' || i, 0, 0, 'identifiers', 'done', 1, 0
+FROM n;
+INSERT INTO results (case_id, finished_at, outcome, cause, reason)
+SELECT id, received_at, 'negative', 'accepted', '' FROM cases;
+INSERT INTO deliveries (case_id, destination, item, state, failures, refusals, waiting_since, due_at, detail)
+SELECT id, 'pacs', 'report', 'stored', 0, 0, received_at, received_at, '' FROM cases;
+INSERT INTO events (at, action, case_id, party, detail)
+SELECT received_at, 'received', id, '', '' FROM cases
+"""
 
 
 def queries(folder: Path, count: int) -> dict[str, Callable[[], object]]:
@@ -38,7 +40,7 @@ def queries(folder: Path, count: int) -> dict[str, Callable[[], object]]:
     ledger = open_ledger(folder)
     with ledger.begin() as db:
         db.exec_driver_sql("PRAGMA cache_size=-1000000")
-        for statement in _PAST:
+        for statement in _PAST.split(";"):
             db.execute(
                 sa.text(statement), {"count": count, "now": time.time(), "apart": _APART_SECONDS}
             )

@@ -1,5 +1,5 @@
 # The whole loop, for a trial on one machine. Orthanc has no password, so its ports stay on loopback.
-# Upload a chest film at http://127.0.0.1:8042, then open http://127.0.0.1:8042/worklist/index.html.
+# Upload a chest film at http://127.0.0.1:8042, then open http://127.0.0.1:8042/worklist/index.html?days=20000.
 services:
   node:
     build: {context: .., dockerfile: docker/Dockerfile}

@@ -43,7 +43,7 @@ def triage_file(
         )
         line["folder"] = folder.as_posix()
         with (out / INDEX).open("a", encoding="utf-8") as index:
-            index.write(json.dumps(line) + "\n")
+            index.write(json.dumps(line | {"file": str(file.absolute())}) + "\n")
     return line
 
 

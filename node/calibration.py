@@ -10,6 +10,7 @@ from node.ledger.seen_images import seen_images
 from pipeline.evaluation.labels import read_labels
 from pipeline.evaluation.site_calibration import require_enough_positives
 from pipeline.evaluation.site_images import Known, SiteImages, measure_site, read_patients
+from pipeline.evaluation.splits import stated_split
 from pipeline.ingest.sources import find_files
 from pipeline.progress import Track
 from pipeline.triage import Pipeline
@@ -24,6 +25,7 @@ def labelled_files(
     paths: Sequence[Path], labels: Path, finding: str, miss_rate: float, *, skip_missing: bool
 ) -> dict[Path, Known]:
     examples = read_labels(labels, paths, finding, skip_missing=skip_missing)
+    examples = split.calibration if (split := stated_split(examples)) else examples
     require_enough_positives(len({e.patient for e in examples if e.positive}), miss_rate)
     return {example.path: Known(example.patient, example.positive) for example in examples}
 

@@ -1,5 +1,6 @@
 """The settings that make several hosts one node."""
 
+import re
 from typing import Annotated
 from urllib.parse import quote, urlsplit
 
@@ -11,10 +12,9 @@ from pipeline.settings import Strict
 
 def _url_for(*schemes: str) -> AfterValidator:
     def check(url: str) -> str:
-        parts = urlsplit(url)
-        if parts.password or "password" in parts.query:
+        if re.search(r"://[^/@]*:.*@|password=", url):
             raise ValueError("a URL holds no password; that has a key of its own")
-        if parts.scheme not in schemes or parts.port == 0:
+        if (parts := urlsplit(url)).scheme not in schemes or parts.port == 0:
             raise ValueError(f"it starts with {schemes[0]}://, and names a host")
         return url
 

@@ -105,8 +105,12 @@ class Config(Strict):
     peers: tuple[Peer, ...] = ()
 
     def is_shadowed(self, sender: str) -> bool:
-        return self.node.shadow or any(
-            p.shadow and p.ae_title.upper() == sender.upper() for p in self.peers
+        """A sender that is left out is too, so its copies neither replace nor silence another's."""
+        left_out = self.triage.eligibility.leaves_out(sender)
+        return (
+            self.node.shadow
+            or left_out
+            or any(p.shadow and p.ae_title.upper() == sender.upper() for p in self.peers)
         )
 
     @property

@@ -14,6 +14,8 @@ def config_warnings(config: Config) -> Iterator[str]:
         yield "shadow mode is on, so nothing is sent"
     elif not config.destinations:
         yield f"no destination is configured, so results stay in {config.node.data_dir}"
+    if config.triage.site and config.triage.router != "rules":
+        yield "site thresholds are fitted with the rule router; check this one with atcxr evaluate"
     for destination in config.destinations:
         if destination.kind == "hl7" and not (config.triage.site or destination.allow_uncalibrated):
             yield f'destination "{destination.name}": alerts are withheld, because {UNCALIBRATED}'

@@ -27,7 +27,7 @@ def reprocess(engine: sa.Engine, spool: Spool, case_id: str, user: str) -> str:
             raise DataError(f"case {case_id} has no result yet")
         if not spool.image(case_id).exists():
             raise DataError(
-                f"case {case_id} was skipped or is past retention, so its image is gone; send it again"
+                f"case {case_id} was skipped or is past retention, so its image is gone"
             )
         image = spool.image(new_id)
         make_folder(image.parent)

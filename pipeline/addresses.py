@@ -15,9 +15,9 @@ def is_loopback(host: str) -> bool:
 
 
 def _web_address(url: str) -> str:
-    parts = urlsplit(url)
-    if "@" in parts.netloc or parts.query:
+    if "@" in url or "?" in url:
         raise ValueError("a URL holds no password and no query; secrets have keys of their own")
+    parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError(f"a URL starts with http:// or https:// and a host, not {url!r}")
     return url.rstrip("/")

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from pipeline.errors import DataError
 from pipeline.ingest.sources import ImageLike
 from pipeline.language.text import Fault
@@ -39,19 +41,37 @@ class Difference:
     now: object
 
 
+class _Policy(BaseModel):
+    mode: str
+    router: str
+
+
+class _Step(BaseModel):
+    action: str
+    allowed: list[str]
+    fault: Fault | None
+    refused: str | None
+    reason: str | None
+    output: dict[str, Any] | None
+
+
+class _Needed(BaseModel):
+    format: int
+    case_id: str
+    outcome: str
+    policy: _Policy
+    steps: list[_Step]
+    explanation: dict[str, Any]
+
+
 def read_trace(path: Path) -> dict[str, Any]:
     try:
-        stored = json.loads(path.read_bytes()) if path.stat().st_size < MAX_BYTES else None
-    except ValueError:
-        stored = None
-    if not isinstance(stored, dict) or not {
-        "format",
-        "case_id",
-        "policy",
-        "steps",
-        "explanation",
-    } <= set(stored):
-        raise DataError(f"{path}: is not a case's trace")
+        stored: dict[str, Any] = (
+            json.loads(path.read_bytes()) if path.stat().st_size < MAX_BYTES else {}
+        )
+        _Needed.model_validate(stored)
+    except ValueError as error:
+        raise DataError(f"{path}: is not a case's trace") from error
     if stored["format"] != FORMAT:
         raise DataError(
             f"{path}: has trace format {stored['format']}, and this version reads {FORMAT}"

@@ -76,7 +76,7 @@ def add(
     bundle: options.Bundle = None,
 ) -> None:
     """Add a member, and calibrate again on labelled images that no member was trained on."""
-    from node.cli.labelled import one_part, read_examples
+    from node.cli.labelled import one_part, read_examples, warn_of_few_positives
     from pipeline.evaluation.add_member import add_member, describe_model
     from pipeline.evaluation.splits import Part
     from pipeline.models.bundle import open_bundle
@@ -87,6 +87,7 @@ def add(
     )
     examples = read_examples(images, labels, split, source.manifest.finding.label, skip_missing)
     examples, which = one_part(examples, None, Part.CALIBRATION)
+    warn_of_few_positives(examples)
     made = add_member(source, model, member, examples, out, track)
     say(
         f"Wrote {made.version} to {out}, with {len(made.manifest.members)} members, calibrated on {which}."

@@ -1,19 +1,27 @@
 """What `train`, `evaluate` and `bundle add` share: reading labels, and printing figures."""
 
+from collections import Counter
 from pathlib import Path
 
 from node.cli.terminal import say, show_table
 from pipeline.errors import DataError
 from pipeline.evaluation.labels import Example, read_labels
 from pipeline.evaluation.observe import Observations
+from pipeline.evaluation.operating_points import MAX_MISSED
 from pipeline.evaluation.report import HTML, JSON, shown, write_report
 from pipeline.evaluation.splits import Part, stated_split, with_split_table
+from pipeline.evaluation.tables import fold
 
 
 def read_examples(
     images: Path, labels: Path, split: Path | None, finding: str, skip_missing: bool
 ) -> list[Example]:
     examples = read_labels(labels, [images], finding, skip_missing=skip_missing)
+    others = Counter(
+        name for example in examples for name in example.findings or () if name != fold(finding)
+    )
+    if listed := ", ".join(f"{name} {count}" for name, count in others.most_common(30)):
+        say(f"Read as other findings: {listed}", stderr=True)
     return with_split_table(examples, split) if split else examples
 
 
@@ -23,6 +31,11 @@ def one_part(examples: list[Example], wanted: str | None, usual: Part) -> tuple[
     if split is None:
         if wanted not in (None, "all"):
             raise DataError("--part needs --split, or a split column in the labels")
+        if wanted is None:
+            say(
+                "No split was given. Any image that a network trained on will flatter it.",
+                stderr=True,
+            )
         return examples, "all labelled images"
     part = Part(wanted or usual)
     if not split.part(part):
@@ -56,3 +69,13 @@ def report(observations: Observations, subject: str, out: Path) -> None:
     for fault, count in evaluation.model_faults.items():
         say(f"Faults, {count}: {fault}")
     say(f"Wrote {out / HTML} and {out / JSON}.")
+
+
+def warn_of_few_positives(examples: list[Example]) -> None:
+    if (patients := len({e.patient for e in examples if e.positive})) < (
+        needed := round(1 / MAX_MISSED) - 1
+    ):
+        say(
+            f"The sensitive mode's {MAX_MISSED:.0%} needs {needed} positive patients, not {patients}.",
+            stderr=True,
+        )

@@ -12,12 +12,18 @@ import sqlalchemy as sa
 from node.config import Config
 from node.config_file import load_config
 from node.ledger.database import existing_ledger
+from pipeline.errors import SettingsError
 
 
 @contextmanager
-def opened(config: Path) -> Iterator[tuple[Config, sa.Engine]]:
+def opened(config: Path, *, writes_files: bool = False) -> Iterator[tuple[Config, sa.Engine]]:
     """It works beside a running node."""
     settings = load_config(config, os.environ)
+    folder = settings.node.data_dir
+    if writes_files and folder.exists() and (owner := folder.stat().st_uid) != os.geteuid():
+        raise SettingsError(
+            f"{folder} is another user's, who could not read our files; use sudo -u '#{owner}'"
+        )
     ledger = existing_ledger(settings.node.data_dir, settings.cluster)
     try:
         yield settings, ledger

@@ -72,7 +72,7 @@ def reprocess(
 
     if not (cases or failed):
         raise SettingsError("name the cases, or pass --failed")
-    with opened(config) as (settings, ledger):
+    with opened(config, writes_files=True) as (settings, ledger):
         chosen = [found for search in cases or () for found in find_cases(ledger, search)]
         chosen = list(dict.fromkeys(chosen + (failed_cases(ledger) if failed else [])))
         queued = 0

@@ -55,10 +55,10 @@ def train(
     if not all(map(find_spec, ("torch", "timm", "transformers", "onnx", "sklearn"))):
         raise SettingsError('training needs more packages; in a clone, run: pip install ".[train]"')
 
-    from node.cli.labelled import read_examples, report
+    from node.cli.labelled import read_examples, report, warn_of_few_positives
     from pipeline.evaluation.labels import tally
     from pipeline.evaluation.observe import observe
-    from pipeline.evaluation.splits import Part, random_split, stated_split
+    from pipeline.evaluation.splits import Part, random_split, stated_split, write_split
     from pipeline.training.recipe import load_recipe
     from pipeline.triage import Pipeline
     from pipeline.triage_settings import TriageSettings
@@ -84,6 +84,10 @@ def train(
     parts = stated or random_split(examples, plan.seed)
     for part in Part:
         say("{}: {} images, {} patients, {} positive".format(part, *tally(parts.part(part))))
+    warn_of_few_positives(parts.calibration)
+    if not stated:
+        write_split(parts, images, table := Path(f"{out.resolve()}.split.csv"))
+        say(f"Wrote the split to {table}. Pass it as --split to evaluate, or to bundle add.")
     bundle = job.train(parts, out)
     say(f"Wrote the bundle {bundle.version} to {out}. {work} is only needed to resume.")
     if parts.test:

@@ -69,6 +69,8 @@ class DicomWebSender:
         status = response.status_code
         if status in _ABOUT_THE_OBJECT or (response.is_success and _lists_a_failure(response)):
             return Receipt.refused(parcel, f"{self._url} refused the {parcel.item} (HTTP {status})")
+        if status == 403:  # it may be about this one patient, so the others are still tried
+            return Receipt.again(parcel, f"{self._url} forbids the {parcel.item} (HTTP 403)")
         self._require_service(response)
         if "html" in response.headers.get("Content-Type", "") and response.is_success:
             raise UnreachableError(f"{self._url} answered with a web page; check url")

@@ -110,7 +110,7 @@ class Hl7Sender:
                 writer.writeblock(message)
                 await writer.drain()
                 return bytes(await reader.readblock())
-        except TimeoutError:
+        except (TimeoutError, ConnectionError):
             raise
         except OSError as error:  # TLS 1.3 refuses a client's certificate only now
             raise UnreachableError(f"{self._peer} {connection_trouble(error)}") from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from dicom_out.options import Kind
 from node.config import Config
 from node.delivery.destinations import (
     AnyDestination,
@@ -33,9 +34,13 @@ def plan_deliveries(
                     DeliveryState.PARKED,
                     "the sender has no host and port under [[peers]]",
                 )
+        items = _items(destination, files)
+        if lease.sender and not items and object_file(Kind.REPORT) not in files:
+            items, state = [Kind.REPORT], DeliveryState.PARKED
+            detail = "no report could be made, since the header cannot be read; tell the sender"
         if lease.shadow or config.is_shadowed(lease.sender):
             state, detail = DeliveryState.WITHHELD, "shadow mode"
-        for item in _items(destination, files):
+        for item in items:
             yield Planned(name, item, state, detail)
 
 

@@ -45,13 +45,13 @@ class Admission:
         if shutil.disk_usage(self.spool.root).free < self.min_free_mb * 2**20:
             raise OSError(errno.ENOSPC, f"the disk has less than {self.min_free_mb} MB free")
 
-    def admit(self, file: Path, sender: str, origin: str) -> str:
+    def admit(self, file: Path, sender: str, origin: str, file_key: str | None = None) -> str:
         """Move `file` into the spool and return its case. When this returns, both are on disk."""
         case_id = uuid.uuid4().hex
         arrival = self._describe(file, sender, origin)
         image = self.spool.image(case_id)
         move_into_place(file, image)
-        recorded = self.cases.add(case_id, arrival)
+        recorded = self.cases.add(case_id, arrival, file_key)
         if recorded == case_id:
             self.on_waiting()
             log.info("received from %s", arrival.party, extra=about(case_id))
@@ -76,7 +76,9 @@ class Admission:
             study_uid=value("StudyInstanceUID"),
             patient_id=value("PatientID"),
             accession=value("AccessionNumber"),
-            subject=hashlib.sha256(ascii([*map(value, _SUBJECT)]).encode()).hexdigest(),
+            subject=hashlib.sha256(
+                ascii([value(key).rstrip("^= ") for key in _SUBJECT]).encode()
+            ).hexdigest(),
             syntax=value("TransferSyntaxUID", getattr(header, "file_meta", header)),
             device=value("StationName") or value("ManufacturerModelName"),
             shadow=self.is_shadowed(sender),
@@ -86,6 +88,10 @@ class Admission:
 def _fingerprint(file: Path, header: Dataset) -> str:
     pixels = header.get_item("PixelData", keep_deferred=True)
     deflated = pixels is not None and header.file_meta.TransferSyntaxUID.endswith(".1.99")
+    left, digest = 2**32 if deflated else getattr(pixels, "length", 2**32), hashlib.sha256()
     with file.open("rb") as content:
         content.seek(0 if deflated else getattr(pixels, "value_tell", 0))
-        return hashlib.file_digest(content, "sha256").hexdigest()
+        while piece := content.read(min(left, 2**18)):
+            digest.update(piece)
+            left -= len(piece)
+    return digest.hexdigest()

@@ -119,8 +119,7 @@ class FolderWatcher:
                 shutil.copyfile(path, copy)
             if _key(path) == key:
                 origin = os.fsencode(path.relative_to(self._settings.path)).decode(errors="replace")
-                self._admission.admit(copy, sender="", origin=origin)
-                self._admission.cases.remember_file(key)
+                self._admission.admit(copy, sender="", origin=origin, file_key=key)
         finally:
             copy.unlink(missing_ok=True)
 

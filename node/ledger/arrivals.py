@@ -7,8 +7,17 @@ import sqlalchemy as sa
 
 from node.ledger.audit import Event, record
 from node.ledger.database import take_turns
-from node.ledger.tables import UNDELIVERED, CaseState, DeliveryState, Kept, cases, deliveries
+from node.ledger.tables import (
+    UNDELIVERED,
+    CaseState,
+    DeliveryState,
+    Kept,
+    cases,
+    deliveries,
+    results,
+)
 from node.logs import about
+from pipeline.verdict import Cause, Outcome
 
 log = logging.getLogger(__name__)
 
@@ -106,4 +115,10 @@ def supersede(db: sa.Connection, now: float, case_id: str) -> None:
 
 def _current(instance_uid: str) -> sa.Select[tuple[object, ...]]:
     same = (cases.c.instance_uid == instance_uid) & cases.c.superseded_by.is_(None)
-    return cases.select().where(same).order_by(cases.c.shadow, cases.c.received_at)
+    # What was skipped may be sent again once its header, or the config, has been put right.
+    skipped = sa.exists().where(
+        results.c.case_id == cases.c.id,
+        results.c.outcome == Outcome.SKIPPED,
+        results.c.cause != Cause.REPEAT,
+    )
+    return cases.select().where(same, ~skipped).order_by(cases.c.shadow, cases.c.received_at)

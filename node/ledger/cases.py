@@ -19,7 +19,7 @@ from node.ledger.tables import (
     results,
     seen_files,
 )
-from pipeline.verdict import Cause, Verdict
+from pipeline.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,11 @@ class Cases:
     engine: sa.Engine
     clock: Callable[[], float] = time.time
 
-    def add(self, case_id: str, arrival: Arrival) -> str:
+    def add(self, case_id: str, arrival: Arrival, file_key: str | None = None) -> str:
+        """A watched file is remembered with its case, since a picture has no UID to repeat."""
         with self.engine.begin() as db:
+            if file_key:
+                db.execute(seen_files.insert().values(key=file_key))
             return add_case(db, self.clock(), case_id, arrival)
 
     def note(self, action: str, party: str, detail: str) -> None:
@@ -126,7 +129,7 @@ class Cases:
                 if settled is not None:
                     what = f"{planned.item}: {planned.detail}"
                     record(db, Event(now, planned.state, case_id, planned.destination, what))
-            if lease.may_repeat and verdict.cause is not Cause.REPEAT and not case.superseded_by:
+            if lease.may_repeat and completion.pixels_sha256 and not case.superseded_by:
                 supersede(db, now, case_id)
         return True
 
@@ -143,10 +146,6 @@ class Cases:
             return (
                 db.execute(seen_files.select().where(seen_files.c.key == key)).first() is not None
             )
-
-    def remember_file(self, key: str) -> None:
-        with self.engine.begin() as db:
-            db.execute(seen_files.insert().values(key=key))
 
 
 def _held(lease: Lease) -> sa.ColumnElement[bool]:

@@ -8,7 +8,15 @@ import sqlalchemy as sa
 from node.ledger.audit import Event
 from node.ledger.database import reading
 from node.ledger.overview import outcome_counts
-from node.ledger.tables import CaseState, DeliveryState, cases, deliveries, events, results
+from node.ledger.tables import (
+    UNDELIVERED,
+    CaseState,
+    DeliveryState,
+    cases,
+    deliveries,
+    events,
+    results,
+)
 from pipeline.errors import DataError
 from pipeline.verdict import Cause
 
@@ -54,7 +62,11 @@ def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Sta
         waiting, oldest = db.execute(
             sa.select(sa.func.count(), sa.func.min(cases.c.received_at)).where(unfinished)
         ).one()
-        strays = db.scalars(sa.select(deliveries.c.destination).where(parked).distinct())
+        strays = db.scalars(
+            sa.select(deliveries.c.destination)
+            .where(deliveries.c.state.in_(UNDELIVERED))
+            .distinct()
+        )
         return Status(
             waiting=waiting,
             oldest_seconds=now - oldest if waiting else None,

@@ -7,6 +7,7 @@ import socket
 from celery import signals
 
 from node.config import Config
+from node.config_warnings import config_warnings
 from node.ledger.database import open_ledger
 from node.workers.hints import TASK, celery_app
 from node.workers.process import ready_worker
@@ -29,6 +30,8 @@ def run_workers(config: Config) -> None:
             f"node.data_dir: no receiver has run on {config.node.data_dir}; mount the shared folder there"
         )
     check_files(config.triage)
+    for warning in config_warnings(config):
+        log.warning("%s", warning)
     open_ledger(config.node.data_dir, config.cluster).dispose()
     app = celery_app(config.cluster)
     app.conf.worker_proc_alive_timeout = _START_SECONDS

@@ -18,7 +18,6 @@ from node.ledger.cases import Cases, Completion, Lease
 from node.ledger.overview import case_row, claimable
 from node.logs import about
 from pipeline.errors import ImageError, describe
-from pipeline.ingest.eligibility import check_sender
 from pipeline.ingest.header import header_text
 from pipeline.ingest.sources import open_source, source_header
 from pipeline.result import Case
@@ -28,6 +27,7 @@ from pipeline.verdict import Cause, Outcome, Verdict
 
 log = logging.getLogger(__name__)
 
+_READ_ATTEMPTS = 20
 _LEASE_MULTIPLE = 1.25  # so that a hung worker is stopped before its case is taken from it
 
 
@@ -85,8 +85,21 @@ class Worker:
         return bool(claimable(self._cases.engine, self._cases.clock(), 1))
 
     def _judge(self, lease: Lease, image: Path) -> Case:
-        if skipped := check_sender(lease.sender, self._config.triage.eligibility):
-            return self._pipeline.unseen(lease.case_id, skipped)
+        if self._config.triage.eligibility.leaves_out(lease.sender):
+            reason = "The config leaves out this sender's images."
+            return self._pipeline.unseen(
+                lease.case_id, Verdict(Outcome.SKIPPED, Cause.OTHER_SENDER, reason)
+            )
+        try:
+            with image.open("rb") as file:
+                file.read(1)
+        except OSError as error:
+            if lease.attempt < _READ_ATTEMPTS:  # a shared folder can come back
+                raise
+            reason = f"The image could not be read from the spool: {describe(error)}."
+            return self._pipeline.unseen(
+                lease.case_id, Verdict(Outcome.NOT_ASSESSED, Cause.FAILED, reason)
+            )
         if lease.crashes >= (limit := self._config.node.max_attempts):
             reason = f"The image could not be processed: it stopped or hung a worker {limit} times."
             return self._pipeline.unseen(
@@ -100,13 +113,13 @@ class Worker:
         return self._pipeline.run(image, lease.case_id)
 
     def _repeats(self, image: Path, earlier_id: str) -> bool:
+        """A copy that cannot be read must not replace an original that can."""
         earlier = case_row(self._cases.engine, earlier_id)
-        known = earlier.pixels_sha256 if earlier else None
-        try:
-            known = known or open_source(self._spool.image(earlier_id)).render().digest
-            return open_source(image).render().digest == known
-        except ImageError:
-            return False
+        judged = earlier and earlier.outcome
+        known = (
+            earlier.pixels_sha256 if earlier and judged else _digest(self._spool.image(earlier_id))
+        )
+        return known is not None and _digest(image) in (known, None)
 
     def _files(self, lease: Lease, case: Case, image: Path) -> dict[str, bytes]:
         options = self._config.results
@@ -150,3 +163,10 @@ class Worker:
                 name: value for name, value in signals.radiomics.items() if math.isfinite(value)
             },
         }
+
+
+def _digest(image: Path) -> str | None:
+    try:
+        return open_source(image).render().digest
+    except ImageError:
+        return None

@@ -181,13 +181,15 @@ def _operating_point(judged: Sequence[Observation], mode: Mode) -> OperatingPoin
         return {fate: 1000 * mixed @ happened for fate, happened in fates.items()}
 
     # Misses are too few to resample: with none seen, every resample would promise none.
-    missed = int((truth & fates["cleared"]).sum())
+    missed = truth & (fates["cleared"] | fates["not_assessed"])
+    patients = len({o.example.patient for o in judged if o.example.positive})
 
     def misses(scale: float) -> Estimate:
-        if not (positives := int(truth.sum())):
+        if not patients:
             return Estimate(None, None, None)
+        rate = float(missed.sum() / truth.sum())
         return Estimate(
-            *(scale * rate for rate in (missed / positives, *bounds.interval(missed, positives)))
+            *(scale * each for each in (rate, *bounds.interval(rate * patients, patients)))
         )
 
     def per_1000(prevalence: float) -> Estimates:

@@ -5,11 +5,11 @@ import math
 from scipy.special import betaincinv
 
 
-def upper_bound(events: int, trials: int, confidence: float) -> float:
+def upper_bound(events: float, trials: int, confidence: float) -> float:
     return 1.0 if events >= trials else float(betaincinv(events + 1, trials - events, confidence))
 
 
-def interval(events: int, trials: int) -> tuple[float, float]:
+def interval(events: float, trials: int) -> tuple[float, float]:
     """Two-sided, at 95%."""
     return 1 - upper_bound(trials - events, trials, 0.975), upper_bound(events, trials, 0.975)
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path, PurePosixPath
 
 from pipeline.errors import DataError
@@ -23,10 +24,11 @@ _COLUMNS = {
 }
 _YES = {"1", "true", "yes", "y", "positive", "pos", "present"}
 _NO = {"0", "false", "no", "n", "negative", "neg", "absent"}
-_NO_FINDING = {"nofinding", "nofindings", "normal"}
+_NO_FINDING = {"nofinding", "nofindings", "normal", "none"}
 _HEDGES = {
     *("maybe", "possible", "possibly", "probable", "probably", "likely", "unlikely", "suspected"),
     *("uncertain", "unsure", "unclear", "unknown", "equivocal", "indeterminate", "questionable"),
+    *("notread", "unread", "seereport", "ja", "nein", "oui", "non", "si", "positiv", "negativ"),
     *("na", "nan", "null", "tbd", "pending", "missing", "unlabelled", "unlabeled"),
 }
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|dcm|dicom)$")
@@ -52,10 +54,16 @@ class ImageFolder:
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for path in find_files(folders):
             self._by_stem[_IMAGE_SUFFIX.sub("", path.name.casefold())].append(path)
+        self._folders = {
+            p.parent.name.casefold() for each in self._by_stem.values() for p in each
+        } - {""}
 
     def find(self, row: Row) -> Path | None:
         name = PurePosixPath(row.cells["image"].replace("\\", "/").casefold())
         found = self._by_stem.get(_IMAGE_SUFFIX.sub("", name.name), [])
+        # Exports reuse names such as IM1, so among several folders the table's must be the file's.
+        if name.parent.name and len(self._folders) > 1:
+            found = [path for path in found if path.parent.name.casefold() == name.parent.name]
         if len(found) > 1:
             found = [
                 p for p in found if f"/{p.as_posix()}".casefold().endswith(f"/{name}")
@@ -106,9 +114,7 @@ def _example(row: Row, path: Path, finding: str, named: bool) -> Example:
     findings = None
     if answer in _YES | _NO:
         positive = answer in _YES
-    elif named and all(
-        name[0].isalpha() and name not in _HEDGES for name in _names(label) or {"?"}
-    ):
+    elif named and _is_a_list_of_findings(label):
         findings = _names(label) - _NO_FINDING
         positive = fold(finding) in findings
         _refuse_near_misses(row, findings, finding)
@@ -130,9 +136,21 @@ def _example(row: Row, path: Path, finding: str, named: bool) -> Example:
     )
 
 
+def _is_a_list_of_findings(label: str) -> bool:
+    """Not "edema?", "-edema", "#VALUE!", a tick, or a yes or no in disguise."""
+    parts = [part.strip() for part in re.split(r"[|,;]", label) if part.strip()]
+    plain = all(re.fullmatch(r"[^\W\d_][\w ./-]*\w", part) for part in parts)
+    return bool(parts) and plain and _names(label).isdisjoint(_HEDGES | _YES | _NO)
+
+
+def _is_misspelt(word: str, other: str) -> bool:
+    return abs(len(word) - len(other)) <= 1 and SequenceMatcher(None, word, other).ratio() > 0.66
+
+
 def _refuse_near_misses(row: Row, findings: Iterable[str], finding: str) -> None:
     """ "Oedema" and "no edema" both hold the name, and guessing would mislabel one of them."""
-    if any(fold(finding) in name and name != fold(finding) for name in findings):
+    own = fold(finding)
+    if any(name != own and (own in name or _is_misspelt(own, name)) for name in findings):
         raise DataError(
             f'{row.where}: does {row.cells["label"]!r} mean "{finding}" or not? '
             f'Write "{finding}", "No Finding", 1 or 0'

@@ -91,7 +91,7 @@ def _for_share_raised(films: Sequence[Film], bundle: Bundle, share: float) -> Si
             f"that takes at least {trials_needed(share, RAISED_CONFIDENCE)}"
         )
     basis = (
-        f"The default mode raises at most {share:.1%} of films like these, with "
+        f"With the rule router, the default mode raises at most {share:.1%} of films like these, with "
         f"{RAISED_CONFIDENCE:.0%} confidence. No labels were used, so this validates no miss rate: "
         "the more films at this site have the finding, the more of them are cleared."
     )
@@ -118,7 +118,8 @@ def _for_miss_rate(films: Sequence[Film], bundle: Bundle, rate: float) -> SiteTu
     ladder = Ladder(films, tuning)
     thresholds = ladder.missing_at_most(tolerable)
     basis = (
-        f"The default mode accepts at most {rate:.1%} of positive patients as negative, with "
+        f"With the rule router, the default mode accepts at most {rate:.1%} of positive patients "
+        "as negative, with "
         f"{MISS_CONFIDENCE:.0%} confidence, from {patients} positive patients. It raised "
         f"{1 - sum(ladder.cleared(negatives, thresholds)) / len(negatives):.0%} of the negative films."
     )

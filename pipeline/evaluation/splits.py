@@ -1,5 +1,6 @@
 """Train, calibration and test sets that no patient crosses."""
 
+import csv
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -107,3 +108,15 @@ def cross_validation(examples: Sequence[Example], folds: int, seed: int) -> list
             )
         )
     return splits
+
+
+def write_split(split: Split, images: Path, table: Path) -> None:
+    """Each path starts with "./", so that no spreadsheet takes a file's name for a formula."""
+    rows = [
+        (f"./{e.path.relative_to(images).as_posix()}", part)
+        for part in Part
+        for e in split.part(part)
+    ]
+    table.parent.mkdir(parents=True, exist_ok=True)
+    with table.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("image", "split"), *rows])

@@ -67,19 +67,6 @@ def check_header(header: Dataset | None, rules: EligibilityRules) -> Eligibility
     return Eligibility(says_frontal_chest=bool(chest and frontal))
 
 
-def check_sender(sender: str, rules: EligibilityRules) -> Verdict | None:
-    """`sender` is a calling AE title. A file has none, and passes."""
-    only, never = (
-        {title.strip().upper() for title in titles}
-        for titles in (rules.senders, rules.skipped_senders)
-    )
-    if sender and (sender.upper() in never or (only and sender.upper() not in only)):
-        return Verdict(
-            Outcome.SKIPPED, Cause.OTHER_SENDER, "The config leaves out this sender's images."
-        )
-    return None
-
-
 def _is_old(header: Dataset, days: int | None) -> bool:
     return bool(
         days and (taken := taken_at(header)) and datetime.now(UTC) - taken > timedelta(days)
@@ -159,7 +146,11 @@ def _is_frontal(header: Dataset, rules: EligibilityRules) -> bool | None:
     # Rows or columns that run front to back mean a lateral. L\F proves nothing: it is a default.
     if any(axis[0] in "ap" for axis in _words(header, "PatientOrientation").split()):
         stated.add(False)
-    described = says("SeriesDescription")
+    # In a description LL is as often a lower lobe, and "1V & LAT" is the order, not this image.
+    description = re.sub(r"\b[lr]l\b", "", header_text(header, "SeriesDescription").casefold())
+    described = _says(_plain(description), rules.frontal_words, rules.other_view_words)
+    if described == {False} and re.search(r"[&+]|\band\b", description):
+        described.add(True)
     if stated and len(described) == 2:  # "PA and lateral" describes the study, not this image
         return _agreed(stated)
     return _agreed(stated | described)
@@ -170,7 +161,8 @@ def _age_in_years(header: Dataset) -> float | None:
     # Anonymisers write zero years; an infant's age comes in days, weeks or months.
     if stated and (int(stated[1]) or stated[2] in ("D", "W", "M")):
         return int(stated[1]) * _YEARS_PER_UNIT[stated[2]]
-    born, studied = header_date(header, "PatientBirthDate"), header_date(header, "StudyDate")
-    if born and studied and born < studied:
+    born, taken = header_date(header, "PatientBirthDate"), taken_at(header)
+    # An anonymiser may give both dates one value, which a newborn's age of zero tells apart.
+    if born and taken and (born < (studied := taken.date()) or (stated and born == studied)):
         return studied.year - born.year - ((studied.month, studied.day) < (born.month, born.day))
     return None

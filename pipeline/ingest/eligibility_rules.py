@@ -23,7 +23,7 @@ class EligibilityRules(Strict):
     modalities: tuple[str, ...] = _list("CR, DX, DR, RG, OT, SC")
     """Any other Modality is skipped. An empty one is not."""
     chest_words: tuple[str, ...] = _list(
-        "chest*, thorax*, thoraco*, torax, torace, cxr, lung*, pulmo*, poumon*, polmon*, keuhko*,"
+        "chest*, thorax*, thoraco*, torax, torace, thx, cxr, lung*, pulmo*, poumon*, polmon*, keuhko*,"
         "klatka, klatki, akciger, 胸部, 胸片, 흉부, грудн*, огк"
     )
     """Words that name the chest."""
@@ -55,3 +55,11 @@ class EligibilityRules(Strict):
     """Words that mark a processed copy, in the series description, image type or derivation."""
     ai_words: tuple[str, ...] = _list("ai, cad, heatmap, heat map, saliency")
     """Words in a Secondary Capture's series description that mark another AI's result."""
+
+    def leaves_out(self, sender: str) -> bool:
+        """`sender` is a calling AE title. A file has none, and passes."""
+        only, never = (
+            {title.strip().upper() for title in titles}
+            for titles in (self.senders, self.skipped_senders)
+        )
+        return bool(sender and (sender.upper() in never or (only and sender.upper() not in only)))

@@ -101,19 +101,24 @@ def _first_bytes(path: Path) -> bytes:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ImageError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
         if not path.is_file():
-            raise ImageError("the path is a folder or a device, not a file")
+            raise ImageError("the path is a device, or a folder that cannot be listed")
         with path.open("rb") as file:
             return file.read(132)
     except OSError as error:
         raise ImageError(f"the file cannot be opened: {error.strerror}") from error
 
 
-def find_files(paths: Iterable[Path]) -> Iterator[Path]:
-    """Each named file, and every file below each named folder but the hidden ones."""
+def find_files(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Each named file, and every file below each named folder but the hidden ones.
+
+    Links are followed, except in a circle. A folder that cannot be listed is given as it is, so
+    that whoever opens it says why.
+    """
     for path in paths:
-        if not path.is_dir():
+        try:
+            inside = sorted(p for p in path.iterdir() if not p.name.startswith("."))
+        except OSError:
             yield path
             continue
-        for folder, subfolders, names in os.walk(path):
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-            yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        if (real := path.resolve()) not in above:
+            yield from find_files(sorted(inside, key=os.path.isdir), above | {real})

@@ -1,4 +1,4 @@
-"""What a question asks for, read from its words. A word that is not listed here asks for nothing."""
+"""What a question asks for, read from its words. A word that is not listed here is for the VLM."""
 
 import re
 from dataclasses import dataclass
@@ -29,8 +29,8 @@ FINDING_WORDS = {
     ),
     "Effusion": r"effusions?|pleural fluid|fluid (in the pleura\w*|around)|hydrothorax",
     "Cardiomegaly": (
-        r"cardiomegaly|(enlarged|big|large) heart|heart (\w+ ){0,2}(enlarged|big|large|size)|"
-        r"size of the heart|cardiac enlargement"
+        r"cardiomegaly|(enlarged|big|large) heart|heart (is |looks? |appears? |too )*"
+        r"(enlarged|big|large|size)|size of the heart|cardiac enlargement"
     ),
     "Atelectasis": r"atelecta\w+",
     "Consolidation": r"consolidat\w+",
@@ -54,13 +54,16 @@ _SIZE = (
     r"larger|bigger|smaller|large|big|size|area|share|fraction|occup\w+|cover\w*|segment\w*|outline"
 )
 _REPORT = r"report|summar\w+|describe|impression|findings|overview|what do you see|write.?up"
-# What no tool here measures, even of a finding that one detects.
-_BEYOND = (
-    r"why|cause\w*|treat\w*|therapy|dose|prescri\w+|prognos\w+|surviv\w+|die|discharg\w+|worse\w*|better|improv\w+|"
-    r"prior|previous|yesterday|chang\w+|sever\w+|how bad|grade|cardiogenic|malignan\w+|cancer\w*|tumou?r\w*|"
-    r"fractur\w+|tubes?|lines?|catheters?|pacemakers?|tubercul\w+|covid|cerebral|brain|leg|ankle|peripheral|"
-    r"subcutaneous|pericardial|soft tissue|ml|litres?|liters?|cm|mm|normal|healthy"
-)
+_LUNGS = r"lungs?|lwi|whiteness|hemithora\w+|side"
+_FILLER = """
+a about all also alveolar an and any anything appear appears are at be both by call can chest
+clear confirm could cxr detect detected do does draft evidence exclude features field fields film
+for free from give has have her here his how i image in index interstitial is it its likelihood
+likely look looks me more most much no not of on one or out patient picture please pleural
+possible presence present probability pulmonary radiograph ray rule s see seen show shows sign
+signs suggest suspect suspected taken takes tell than that the their there these think this to up
+vascular view visible we what whether which with would write x xray you your
+"""
 
 
 @dataclass(frozen=True)
@@ -74,33 +77,42 @@ def _has(pattern: str, text: str) -> bool:
     return bool(re.search(rf"\b({pattern})\b", text.casefold()))
 
 
-def _findings(text: str, own: Finding) -> list[str]:
+def _words_for(own: Finding) -> dict[str, str]:
     words = {own.label: f"{re.escape(own.label.casefold())}|{re.escape(own.name.casefold())}"}
     words |= {
         own.label if name.casefold() == own.label.casefold() else name: p
         for name, p in FINDING_WORDS.items()
     }
-    return [name for name, pattern in words.items() if _has(pattern, text)]
+    return words
+
+
+def _findings(text: str, own: Finding) -> list[str]:
+    return [name for name, pattern in _words_for(own).items() if _has(pattern, text)]
+
+
+def _is_understood(question: str, own: Finding) -> bool:
+    """One unknown word can change everything: "laryngeal edema", "has the edema improved"."""
+    known = "|".join([*_words_for(own).values(), _PLACE, _WHITENESS, _SIZE, _REPORT, _LUNGS])
+    rest = re.sub(rf"\b({known})\b", " ", question.casefold())
+    return set(re.findall(r"\w+", rest)) <= set(_FILLER.split())
 
 
 def understand(question: str, context: str, own: Finding) -> Meaning:
-    """The context only says what "it" is."""
+    """The context only says what "it" is, and only if it names one finding."""
     named = _findings(question, own)
-    if not named and re.search(
-        r"\b(is|see|find|confirm|rule|locate) it\b(?! (an?|the)\b)", question.casefold()
-    ):
-        named = _findings(context, own)[:1] if len(question.split()) <= 6 else []
+    if not named and _has("it", question) and len(meant := _findings(context, own)) == 1:
+        named = meant
     others = tuple(name for name in named if name != own.label)
-    about_lungs = _has(r"lungs?|lwi|whiteness|hemithora\w+|side", question)
+    about_lungs = _has(_LUNGS, question) and not named
     asked = {
         Topic.PRESENCE: own.label in named,
         Topic.PLACE: own.label in named and _has(_PLACE, question),
-        Topic.WHITENESS: about_lungs and not named and _has(_WHITENESS, question),
-        Topic.SIZE: about_lungs and not named and _has(_SIZE, question),
+        Topic.WHITENESS: about_lungs and _has(_WHITENESS, question),
+        Topic.SIZE: about_lungs and _has(_SIZE, question),
         Topic.OTHER_FINDING: bool(others),
         Topic.REPORT: not named and _has(_REPORT, question),
     }
-    topics = {topic for topic, is_asked in asked.items() if is_asked}
-    if _has(_BEYOND, question) or not topics:
+    topics = frozenset(topic for topic, is_asked in asked.items() if is_asked)
+    if not (topics and _is_understood(question, own)):
         return Meaning(frozenset({Topic.BEYOND}), ())
-    return Meaning(frozenset(topics), others)
+    return Meaning(topics, others)

@@ -12,7 +12,9 @@ from pipeline.models.runtime import ONE_CORE, Network, Runtime
 SMALLEST_SIDE = 128
 _WIDEST_ASPECT = 2.0
 _LEAST_GREY_RANGE = 20
-_MOST_CLIPPED = 0.6
+_MOST_CLIPPED, _MOST_WHITE = 0.6, 0.35
+# A collimator leaves black or white bands. A JPEG decoder fills what is missing with grey.
+_MOST_BLANK, _MOST_GREY = 0.33, 0.05
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,13 @@ def _plain_fault(radiograph: Radiograph) -> str | None:
     middle = radiograph.square(256)[48:208, 48:208]
     if np.mean((middle <= 2) | (middle >= 253)) > _MOST_CLIPPED:
         return "the image is blank or saturated"
+    if np.mean(middle >= 253) > _MOST_WHITE:
+        return "much of the chest is saturated white"
     if np.ptp(np.percentile(middle, (1, 99))) < _LEAST_GREY_RANGE:
         return "the image is blank, or has almost no contrast"
+    for lines in (middle, middle.T):
+        blank = np.ptp(lines, axis=1) <= 1
+        grey = blank & (abs(lines[:, 0].astype(int) - 128) < 100)
+        if blank.mean() > _MOST_BLANK or grey.mean() > _MOST_GREY:
+            return "part of the chest is blank, as when a file is cut off"
     return None

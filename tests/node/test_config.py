@@ -101,3 +101,29 @@ def test_init_keeps_a_config_that_exists(file):
     before = file.read_text()
     assert "--force" in atcxr("init", file).err
     assert file.read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('kind = "dicomweb"\nurl = "https://a"\ntoken = "s3cret"', "a secret is not written here"),
+        ('kind = "dicomweb"\nurl = "https://me:s3cret@a"', "holds no password"),
+        (
+            'kind = "dicomweb"\nurl = "https://a"\ntokn = "s3cret"',
+            'the nearest valid one is "token"',
+        ),
+        (
+            'kind = "folder"\npath = "a"\n[cluster]\ndatabase_url = "postgresql://me:s3cret/x@a"',
+            "holds no password",
+        ),
+        ('kind = "hl7"\nhost = "a"\nport = 1\nfields = { "OBR-25" = "F" }', "cannot be set"),
+        (
+            'kind = "hl7"\nhost = "a"\nport = 1\nfields = { "OBR-3" = "{Acession}" }',
+            '"AccessionNumber"',
+        ),
+    ],
+)
+def test_a_wrong_destination_is_named_and_no_secret_is_shown(file, text, message):
+    file.write_text(f'[[destinations]]\nname = "a"\n{text}')
+    error = atcxr("doctor", "--config", file).err
+    assert (message in error, "s3cret" in error) == (True, False)

@@ -2,9 +2,11 @@
 
 import pytest
 from pydicom import uid
+from pydicom.encaps import encapsulate
 
 from node.ledger.audit import read_events
 from node.ledger.overview import case_row
+from node.ledger.status import failed_cases
 from node.reprocess import reprocess
 from pipeline.errors import DataError
 from tests.support.command import free_port
@@ -81,10 +83,10 @@ def test_a_case_that_is_superseded_while_it_waits_gets_an_outcome_and_sends_noth
     assert {row.case_id: row.state for row in node.rows()} == {old: "cancelled", new: "pending"}
 
 
-def test_a_corrected_view_is_triaged_after_all(rig, film):
-    node, image = rig(), film("negative", ViewPosition="LL")
+def test_a_corrected_header_is_triaged_after_all(rig, film):
+    node, image = rig(), film("negative", PatientAge="006Y")
     assert node.triage(image).outcome == "skipped"
-    image.ViewPosition = "PA"
+    image.PatientAge = "060Y"
     assert node.triage(image).outcome == "negative"
 
 
@@ -138,3 +140,47 @@ def test_the_config_can_leave_out_senders(rig, film):
     )
     causes = [node.triage(film("negative"), sender).cause for sender in ("ROOM1", "ROOM2", "ROOM3")]
     assert causes == ["accepted", "other_sender", "other_sender"]
+
+
+@pytest.mark.parametrize("order", [("ROOM", "PACS"), ("PACS", "ROOM")])
+def test_a_left_out_senders_copy_neither_cancels_nor_silences_the_original(rig, film, order):
+    node, image = (
+        rig(pacs(free_port()), triage={"eligibility": {"skipped_senders": ["PACS"]}}),
+        film("abstain"),
+    )
+    for sender in order:
+        node.admit(image, sender)
+    node.triage(recoded(image), "PACS")
+    assert node.states() == ["pending"] * 3
+
+
+def test_a_copy_that_cannot_be_decoded_replaces_nothing_and_a_good_one_replaces_a_bad_one(
+    rig, film
+):
+    node, image = rig(pacs(free_port())), film("negative")
+    broken = recoded(image)
+    broken.PixelData = encapsulate([bytes(100)])
+    assert [node.triage(each).outcome for each in (broken, image, broken)] == [
+        "not_assessed",
+        "negative",
+        "skipped",
+    ]
+    assert node.states() == ["cancelled", "pending"]
+
+
+def test_what_a_pacs_pads_is_still_the_same_instance(rig, film):
+    node, image = rig(), film("negative", PatientName="DOE^JANE")
+    first = node.admit(image)
+    image.PatientName, image.DataSetTrailingPadding = "DOE^JANE^^^", bytes(64)
+    assert node.admit(image) == first
+
+
+def test_a_spool_that_cannot_be_read_is_waited_for_and_then_reported(rig, film):
+    node = rig(pacs(free_port()))
+    node.spool.image(node.admit(film("negative"))).unlink()
+    for _ in range(19):
+        with pytest.raises(FileNotFoundError):
+            node.work()
+        node.cases.release(crashed=False)
+    node.work()
+    assert (node.states(), len(failed_cases(node.ledger))) == (["parked"], 1)

@@ -23,6 +23,8 @@ NOT_CHESTS = {
     "ramp": lambda chest: np.tile(np.arange(256, dtype=np.uint8), (256, 1)),
     "shuffled tiles": lambda chest: np.roll(chest, (240, 230), (0, 1)),
     "blurred beyond reading": lambda chest: cv2.GaussianBlur(chest, (0, 0), 20),
+    "a JPEG that ends early": lambda chest: np.vstack([chest[:340], chest[340:] * 0 + 128]),
+    "half black": lambda chest: np.vstack([chest[:260], chest[260:] * 0]),
     "thumbnail": lambda chest: resize(chest, 64, 64),
     "one pixel": lambda chest: chest[:1, :1],
     "strip": lambda chest: resize(chest, 900, 200),

@@ -69,3 +69,12 @@ def test_a_wrong_mode_names_the_nearest(folder):
 def test_help_loads_no_model_library():
     code = "import sys, node.cli.main; print({'numpy', 'onnxruntime', 'pydicom', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_linked_folder_is_followed_and_a_circle_is_not(folder, tmp_path):
+    (links := tmp_path / "links").mkdir()
+    (links / "there").symlink_to(folder / "deeper")
+    (links / "circle").symlink_to(links)
+    assert [line["file"] for line in atcxr("triage", links, "--json").lines] == [
+        str(links / "there/IM1")
+    ]

@@ -72,6 +72,14 @@ def test_nihs_file_is_read_as_published(read):
         ("a.png,1,7\nc,maybe,8", "line 3: the label 'maybe' is unclear"),
         ("a.png,Edema,7\nc,maybe,8", "line 3: the label 'maybe' is unclear"),
         ("a.png,Edema,7\nc,no edema,8", "line 3: does 'no edema' mean"),
+        *(
+            (f"a.png,Edema,7\nc,{cell},8", "is unclear")
+            for cell in ("edema?", "-edema", "#VALUE!", "x", "yes.")
+        ),
+        *(
+            (f"a.png,Edema,7\nc,{cell},8", "mean .Edema. or not")
+            for cell in ("Odema", "edma", "Ödem")
+        ),
         ("a.png,,7", "line 2: the label is empty"),
         ("a.png,1", "line 2: the patient is empty"),
         ("a.png,1,7\na.png,0,7", "line 3: an earlier row says otherwise"),

@@ -67,3 +67,18 @@ def test_any_header_is_judged_and_no_reason_quotes_it(values):
     }
     skip = check_header(header(**marked), EligibilityRules(max_film_age_days=1)).skip
     assert skip is None or (skip.outcome == "skipped" and "MARKER" not in skip.reason)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"SeriesDescription": "Chest portable LL pneumonia"}, None),
+        ({"SeriesDescription": "CHEST 1V & LAT"}, None),
+        ({"SeriesDescription": "Rö-Thx pa", "StudyDescription": "Polytrauma Becken"}, None),
+        ({"PatientBirthDate": "20250101", "AcquisitionDate": "20260101"}, "child"),
+        ({"PatientBirthDate": "20260101", "StudyDate": "20260101", "PatientAge": "000Y"}, "child"),
+    ],
+)
+def test_weak_words_skip_no_chest_and_any_date_can_show_a_child(values, cause):
+    skip = check_header(header(**values), EligibilityRules()).skip
+    assert (skip and skip.cause) == cause

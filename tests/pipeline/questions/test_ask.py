@@ -60,6 +60,9 @@ def test_sides_are_the_patients(ask, chest):
     "question",
     [
         "Is a rib broken?",
+        "Is there laryngeal edema?",
+        "Is there edema or free air?",
+        "Is there a large bulla in the lung?",
         "Is the edema worse than yesterday?",
         "Is there a hernia?",
         "Is the film normal?",

@@ -98,13 +98,17 @@ chance = st.floats(0.001, 0.999)
     st.tuples(chance, chance, chance),
     st.sampled_from(Familiarity),
     st.lists(st.sampled_from([*Action, *map(ask_member, NAMES), "nonsense"])),
+    st.sampled_from([None, Band(negative_below=0.3, positive_above=0.8)]),
+    st.sampled_from([0.75, 1]),
 )
-def test_no_router_passes_the_guardrail(base, augmented, others, familiarity, wishes):
+def test_no_router_passes_the_guardrail(
+    base, augmented, others, familiarity, wishes, band, agreement
+):
     decision = route(
         scores(base, augmented, others),
         familiarity,
         TUNING,
-        PAPER,
+        PAPER.model_copy(update={"committee": band, "min_agreement": agreement}),
         wishing(*wishes),
         lambda: Opinion(True, 1),
     )
@@ -114,7 +118,10 @@ def test_no_router_passes_the_guardrail(base, augmented, others, familiarity, wi
         return
     assert (familiarity is FAR, evidence.vlm) == (False, None)
     if evidence.committee:
-        assert sum(vote == label for vote in evidence.committee.votes.values()) >= 3
+        assert sum(vote == label for vote in evidence.committee.votes.values()) >= 4 * agreement
+        assert not band or (
+            evidence.committee.pooled >= 0.8 if label else evidence.committee.pooled <= 0.3
+        )
     else:
         probability = evidence.tta.mean if evidence.tta else evidence.probability
         assert evidence.tta.spread <= 0.05 if evidence.tta else familiarity is IN
