@@ -2,10 +2,11 @@
 
 from pydicom.sr.coding import Code
 
+from pipeline import product
 from pipeline.models.manifest import Concept
 from pipeline.verdict import Outcome
 
-PRIVATE_SCHEME = "99ATCXR"
+PRIVATE_SCHEME = product.CODING_SCHEME
 
 REPORT_TITLE = Code("126000", "DCM", "Imaging Measurement Report")
 CHEST_RADIOGRAPH = Code("399208008", "SCT", "Plain chest X-ray")

@@ -3,3 +3,4 @@
 NAME = "AT-CXR Node"
 VERSION = "0.1.0"
 RESEARCH_USE = "Research use only. Not a cleared medical device."
+CODING_SCHEME = "99ATCXR"

@@ -9,10 +9,10 @@ from datetime import datetime
 
 from pydicom import Dataset
 
-from dicom_out.codes import PRIVATE_SCHEME
 from node.delivery.destinations import Hl7Destination
 from node.delivery.hl7_fields import DEFAULT_FIELDS, PLACEHOLDER
 from pipeline.ingest.header import header_date, header_text, taken_at
+from pipeline.product import CODING_SCHEME
 from pipeline.verdict import Outcome
 
 ENCODINGS = {"UNICODE UTF-8": "utf-8", "8859/1": "latin-1", "ASCII": "ascii"}
@@ -20,7 +20,7 @@ FLAGS = {Outcome.POSITIVE: "AA", Outcome.ABSTAIN: "A"}
 _ORDER_PRIORITIES = {Outcome.POSITIVE: "S", Outcome.ABSTAIN: "A"}
 _PRELIMINARY = "P"
 _LINE_LENGTH = 160  # many receivers take no more than 199 characters in one value
-_TRIAGE = f"AI_TRIAGE^AI triage, not a radiology report^{PRIVATE_SCHEME}"
+_TRIAGE = f"AI_TRIAGE^AI triage, not a radiology report^{CODING_SCHEME}"
 
 # HL7 2.7.1. The library's own escaping would also turn every non-ASCII letter into a hex code.
 _ESCAPES = str.maketrans(
@@ -81,7 +81,7 @@ def build_message(alert: Alert, header: Dataset, destination: Hl7Destination) ->
 
 
 def _observations(alert: Alert, header: Dataset) -> list[dict[int, str]]:
-    outcome = f"{alert.outcome.upper()}^{escape(alert.headline)}^{PRIVATE_SCHEME}"
+    outcome = f"{alert.outcome.upper()}^{escape(alert.headline)}^{CODING_SCHEME}"
     observations = [{2: "CWE", 3: _TRIAGE, 5: outcome, 8: FLAGS[alert.outcome]}]
     if alert.probability is not None:
         observations.append({2: "NM", 3: "122157^Probability^DCM", 5: f"{alert.probability:.4f}"})

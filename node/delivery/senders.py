@@ -10,7 +10,6 @@ from node.delivery.destinations import (
     Resolved,
 )
 from node.delivery.dicom import DicomSender
-from node.delivery.dicomweb import DicomWebSender
 from node.delivery.folder import FolderSender
 from node.delivery.hl7 import Hl7Sender
 from node.delivery.sender import Sender
@@ -26,6 +25,8 @@ def sender_for(destination: Resolved, config: Config, deliveries: Deliveries) ->
             case DicomDestination():
                 return DicomSender(destination, config.node.ae_title, spool, config.results)
             case DicomWebDestination():
+                from node.delivery.dicomweb import DicomWebSender  # httpx costs the receiver 6 MB
+
                 return DicomWebSender(destination, spool)
             case Hl7Destination():
                 return Hl7Sender(

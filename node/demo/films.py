@@ -28,21 +28,21 @@ def demo_films() -> dict[str, Dataset]:
     }
 
 
-def with_haze(chest: Grey, strength: float = 0.8) -> Grey:
+def with_haze(chest: Grey, strength: float = 0.87) -> Grey:
     """Patchy opacity that spreads from both hila."""
     rows, columns = chest.shape
     y, x = np.meshgrid(np.linspace(0, 1, rows), np.linspace(0, 1, columns), indexing="ij")
-    wings = sum(np.exp(-(((x - c) / 0.19) ** 4) - ((y - 0.5) / 0.3) ** 4) for c in (0.3, 0.7))
+    wings = sum(np.exp(-(((x - c) / 0.2) ** 4) - ((y - 0.5) / 0.32) ** 4) for c in (0.3, 0.7))
     rng = np.random.default_rng(0)
     patches = sum(
         weight
         * cv2.resize(
             rng.normal(size=(grain, grain)), (columns, rows), interpolation=cv2.INTER_CUBIC
         )
-        for grain, weight in ((24, 0.09), (60, 0.09), (130, 0.07))
+        for grain, weight in ((24, 0.06), (60, 0.08), (130, 0.12))
     )
     haze = np.clip(strength * np.minimum(wings, 1) * (0.8 + patches), 0, 1)
-    return np.asarray(chest + haze * np.maximum(np.percentile(chest, 85) - chest, 0), np.uint8)
+    return np.asarray(chest + haze * np.maximum(np.percentile(chest, 75) - chest, 0), np.uint8)
 
 
 def _synthetic(pixels: Grey, change: str) -> Dataset:

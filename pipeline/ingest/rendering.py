@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
-from scipy.special import expit
 
 from pipeline.errors import ImageError
 from pipeline.ingest.decoding import stored_values
@@ -40,7 +39,7 @@ def _render_grey(stored: NDArray[Any], dataset: Dataset) -> Grey:
     if stored.dtype.itemsize <= 2:
         low = int(stored.min())
         index = stored if low >= 0 else stored.astype(np.int32) - low
-        counts = np.bincount(index.ravel())
+        counts = _counts(index)
         values = np.arange(len(counts)) + min(low, 0)
     else:
         values, index, counts = np.unique(stored, return_inverse=True, return_counts=True)
@@ -58,7 +57,20 @@ def _render_grey(stored: NDArray[Any], dataset: Dataset) -> Grey:
         levels = 1 - levels
     table = np.rint(np.clip(levels, 0, 1) * 255).astype(np.uint8)
     table[padding] = 0
-    return np.asarray(table[index].reshape(stored.shape))
+    pixels = np.empty(stored.shape, np.uint8)
+    for part, out in zip(_pieces(index), _pieces(pixels), strict=True):
+        table.take(part, out=out, mode="clip")
+    return pixels
+
+
+def _pieces(image: NDArray[Any]) -> list[NDArray[Any]]:
+    """NumPy widens indices to 64 bits first. In pieces, that stays in the cache."""
+    return np.array_split(image.reshape(-1), image.size // 2**16 + 1)
+
+
+def _counts(index: NDArray[Any]) -> NDArray[np.int64]:
+    length = int(index.max()) + 1
+    return np.asarray(sum(np.bincount(part, minlength=length) for part in _pieces(index)))
 
 
 def _is_padding(values: NDArray[Any], dataset: Dataset) -> NDArray[np.bool_]:
@@ -81,7 +93,7 @@ def _voi(modality: Levels, dataset: Dataset) -> Levels | None:
         return None
     function = str(dataset.get("VOILUTFunction") or "LINEAR").upper()
     if function == "SIGMOID":
-        return np.asarray(expit(4 * (modality - centre) / width))
+        return np.asarray((1 + np.tanh(2 * (modality - centre) / width)) / 2)
     if function != "LINEAR_EXACT" and width > 1:
         centre, width = centre - 0.5, width - 1
     return np.clip((modality - centre) / width + 0.5, 0, 1)

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from pipeline.settings import Strict
 
@@ -52,10 +51,11 @@ class Policy(Strict):
             + second_bias
         )
         places = [place for place, move in enumerate(self.moves) if move in allowed]
+        odds = np.exp(logits[places] - logits[places].max())
         return dict(
             zip(
                 (self.moves[place] for place in places),
-                softmax(logits[places]).tolist(),
+                (odds / odds.sum()).tolist(),
                 strict=True,
             )
         )

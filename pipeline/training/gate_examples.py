@@ -14,6 +14,7 @@ from pipeline.ingest.radiograph import Grey, resize
 from pipeline.ingest.sources import find_files, read_radiograph
 from pipeline.training import augment
 from pipeline.training.augment import Plane
+from pipeline.training.overlays import with_devices
 
 CHEST = "chest"
 CHEST_FOLDERS = ("frontal", "paediatric")
@@ -38,7 +39,10 @@ class GateExample:
         image = resize(np.ascontiguousarray(self.change(image, rng)), _SIDE, _SIDE)
         if self.is_unchanged:
             return augment.to_plane(image, size)
-        return augment.strong(image, size, rng)
+        # Wrong kinds get wires and bedside processing too, so that neither marks a chest.
+        plane = augment.strong(image, size, rng)
+        plane = with_devices(plane, rng)[0] if rng.random() < 0.3 else plane
+        return augment.equalised(plane, rng) if rng.random() < 0.35 else plane
 
 
 def gate_examples(chests: Sequence[Path], views: Path) -> list[GateExample]:
@@ -67,7 +71,9 @@ def gate_examples(chests: Sequence[Path], views: Path) -> list[GateExample]:
     if not others:
         raise DataError(f"{views}: needs subfolders of images that are not frontal chests")
     for place, path in enumerate(chests):
-        examples.append(GateExample(path, CHEST, right[place % len(right)]))
+        examples += [
+            GateExample(path, CHEST, change) for change in (right[place % len(right)], _tilted)
+        ]
         examples.append(GateExample(path, *wrong[place % len(wrong)]))
     return examples + others
 

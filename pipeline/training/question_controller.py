@@ -19,10 +19,10 @@ from pipeline.training.problems import Ending, Node, explore, tabulate
 from pipeline.training.three_stages import train_policy
 from pipeline.verdict import Cause, Outcome, Verdict
 
-_LOCAL_COST, _VLM_COST = 0.05, 0.1
+_LOCAL_COST, _VLM_COST = 0.15, 0.25
 _COMBINATIONS: list[set[Topic]] = [
     *({topic} for topic in Topic if topic is not Topic.PLACE),
-    *({Topic.PRESENCE, Topic.PLACE},) * 3,
+    *({Topic.PRESENCE}, {Topic.PRESENCE, Topic.PLACE}) * 3,
     {Topic.PRESENCE, Topic.OTHER_FINDING},
     {Topic.PRESENCE, Topic.PLACE, Topic.OTHER_FINDING},
     *map(set, itertools.combinations((Topic.WHITENESS, Topic.SIZE, Topic.REPORT), 2)),

@@ -99,7 +99,7 @@ def test_orthanc_forwards_chests_and_lists_flagged_studies_first(shipped_set_up,
     ]
     storescu("PACS", orthanc.dicom_port, *(saved(f, tmp_path / f.PatientID) for f in films))
     node.wait_for(" stored at", count=7)
-    assert len(orthanc.json("/jobs")) == 3  # neither the hand nor our results were sent to us
+    assert node.log.count("received from") == 3  # neither the hand nor our results came to us
     [picture] = orthanc.json(
         "/tools/find",
         b'{"Level": "Series", "Query": {"SeriesDescription": "AI EDEMA SUSPECTED (image)"}}',
@@ -115,7 +115,7 @@ def test_orthanc_forwards_chests_and_lists_flagged_studies_first(shipped_set_up,
 
 
 def test_a_real_edema_film_comes_back_with_its_heat_map(tmp_path, data):
-    pixels = read_radiograph(data / "nih/full_size/00010427_014.png").pixels
+    pixels = read_radiograph(data / "nih/full_size/00010780_007.png").pixels
     film = saved(frontal(pixels, ViewPosition="AP"), tmp_path / "edema.dcm")
     with pacs_and_node(tmp_path) as (orthanc, node, port):
         storescu("PACS", orthanc.dicom_port, film)

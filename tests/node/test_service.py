@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 import sqlalchemy as sa
@@ -144,3 +146,9 @@ def test_a_damaged_bundle_stops_the_start(tmp_path):
         running_node(config(tmp_path, triage={"bundle": "nowhere"})),
     ):
         pass
+
+
+def test_the_receiving_process_loads_no_library_that_only_workers_need():
+    heavy = {"numba", "onnxruntime", "highdicom", "scipy", "pydicom.sr", "openai"}
+    code = f"import sys, node.service; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -18,7 +18,7 @@ def test_a_case_replays_the_same_and_another_image_shows_what_differs(chest, tmp
     ran = atcxr("replay", folder / "trace.json", file, "--json")
     assert (
         ran.code,
-        {d["key"] for d in ran.lines[0]["differences"]} >= {"pixels_sha256", "outcome"},
+        {d["key"] for d in ran.lines[0]["differences"]} >= {"pixels_sha256", "probability"},
     ) == (1, True)
 
 
