@@ -22,6 +22,7 @@ def case_files(
     predecessor: Dataset | None = None,
     *,
     always_picture: bool = False,
+    picture_file: bool = True,
 ) -> dict[str, bytes]:
     outcome = case.verdict.outcome
     headline = options.prefix(outcome)
@@ -31,7 +32,8 @@ def case_files(
     picture = None
     if always_picture or gets_image(outcome, options):
         picture = result_picture(case, heat_map=options.heat_map, headline=headline)
-        files["result.png"] = png(picture)
+        if picture_file or header is None:  # else the image object is its only use
+            files["result.png"] = png(picture)
     files |= explanation_files(case.findings.explanation)
     if header is not None:
         for kind, dataset in build_objects(case, header, picture, options, predecessor).items():

@@ -128,8 +128,16 @@ class Worker:
             source_header(image) if lease.crashes <= 2 * self._config.node.max_attempts else None
         )
         try:
+            sorts = any(d.kind == "folder" for d in self._config.destinations)
             predecessor = self._earlier_report(lease, header)
-            return case_files(case, header, options, predecessor, always_picture=header is None)
+            return case_files(
+                case,
+                header,
+                options,
+                predecessor,
+                always_picture=header is None,
+                picture_file=sorts,
+            )
         except Exception as error:
             log.error("no result object can be made: %s", describe(error), extra=about(case.id))
             return case_files(case, None, options, always_picture=True)

@@ -53,6 +53,8 @@ class Radiograph:
     def canvas(self) -> Grey:
         """What explanations are drawn on: the film at its own aspect ratio, within 1024 px."""
         rows, columns = self.pixels.shape
+        if rows == columns >= WORKING_SIZE:
+            return self._working
         scale = min(WORKING_SIZE / max(rows, columns), 1)
         return resize(self.pixels, max(round(columns * scale), 1), max(round(rows * scale), 1))
 
