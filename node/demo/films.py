@@ -47,17 +47,10 @@ def with_haze(chest: Grey, strength: float = 0.87) -> Grey:
 
 def _synthetic(pixels: Grey, change: str) -> Dataset:
     marked = np.array(pixels)
-    for colour, thickness in ((0, 6), (255, 2)):
-        cv2.putText(
-            marked,
-            f"SYNTHETIC: {change}",
-            (16, len(marked) - 20),
-            0,
-            1.1,
-            (colour,),
-            thickness,
-            cv2.LINE_AA,
-        )
+    marked[-52:, :460] = 0
+    cv2.putText(
+        marked, f"SYNTHETIC: {change}", (14, len(marked) - 16), 0, 1, (255,), 2, cv2.LINE_AA
+    )
     return wrap_as_dx(
         marked,
         PatientName=f"SYNTHETIC^{change}",

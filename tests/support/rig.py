@@ -13,7 +13,7 @@ from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.overview import case_row
-from node.ledger.tables import deliveries
+from node.ledger.tables import deliveries, results
 from node.workers.work import Worker
 from tests.support.films import saved
 
@@ -60,6 +60,10 @@ class Rig:
     def rows(self):
         with self.ledger.connect() as db:
             return db.execute(sa.select(deliveries).order_by(deliveries.c.id)).all()
+
+    def results(self):
+        with self.ledger.connect() as db:
+            return db.execute(sa.select(results)).all()
 
     def states(self):
         return [row.state for row in self.rows()]

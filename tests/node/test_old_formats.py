@@ -1,0 +1,41 @@
+"""What earlier releases stored must open whole. The fixtures are never written again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from pipeline.triage import Pipeline
+from tests.support.command import atcxr
+from tests.support.nodes import archive, config, pacs
+from tests.support.rig import Rig
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture(params=sorted(FIXTURES.iterdir()), ids=lambda folder: folder.name)
+def old(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "old")
+
+
+def test_an_old_node_finishes_its_work_with_its_own_bundle_and_profile(old):
+    with archive() as kept:
+        settings = config(
+            old,
+            pacs(kept.port),
+            triage={"bundle": "bundle", "site": "site.json", "router": "learned"},
+        )
+        node = Rig(settings, Pipeline(settings.triage))
+        assert node.states() == ["stored", "parked", "pending"]
+        node.deliveries.retry("someone", ["pacs"])
+        node.work()
+        assert node.send() == ["stored"] * 4
+    assert [report.PatientID for report in kept.stored] == ["PARKED", "PENDING", "WAITING"]
+    assert [case.label for case in node.results()] == [False] * 4
+
+
+def test_an_old_trace_replays_with_no_difference(old):
+    (old / "atcxr.toml").write_text('[triage]\nbundle = "bundle"\nsite = "site.json"')
+    assert (
+        "no difference: negative" in atcxr("replay", "STORED", "--config", old / "atcxr.toml").out
+    )
