@@ -101,7 +101,7 @@ def choices(url: str, images: Sequence[ImageLike], *, schema: bool) -> list[Step
 
 
 if __name__ == "__main__":
-    films = [example.path for example in data.nih().test[::16]]
+    films = [example.path for example in data.nih().test[::40]]
     with tempfile.TemporaryDirectory() as scratch, llama_server(Path(scratch)) as base_url:
         asked = {schema: choices(base_url, films, schema=schema) for schema in (True, False)}
     rows = [

@@ -69,12 +69,12 @@ def _place(image: Grey, size: int, rng: Generator) -> Plane:
 
 
 def _gamma(plane: Plane, rng: Generator) -> Plane:
-    return np.asarray(plane ** np.float32(np.exp(rng.uniform(-0.4, 0.4))))
+    return np.asarray(plane ** np.float32(np.exp(rng.uniform(-0.4, 0.4))), np.float32)
 
 
 def _tone_curve(plane: Plane, rng: Generator) -> Plane:
     knots = np.concatenate([[0], np.cumsum(np.exp(rng.uniform(-0.45, 0.45, 5)))])
-    return np.interp(plane, np.linspace(0, 1, 6), knots / knots[-1]).astype(np.float32)
+    return np.asarray(np.interp(plane, np.linspace(0, 1, 6), knots / knots[-1]), np.float32)
 
 
 def _local_contrast(plane: Plane, rng: Generator) -> Plane:

@@ -20,8 +20,9 @@ from pipeline.training.three_stages import train_policy
 from pipeline.verdict import Cause, Outcome, Verdict
 
 _LOCAL_COST, _VLM_COST = 0.15, 0.25
+_ALONE: list[Topic] = [topic for topic in Topic if topic is not Topic.PLACE]
 _COMBINATIONS: list[set[Topic]] = [
-    *({topic} for topic in Topic if topic is not Topic.PLACE),
+    *({topic} for topic in _ALONE),
     *({Topic.PRESENCE}, {Topic.PRESENCE, Topic.PLACE}) * 3,
     {Topic.PRESENCE, Topic.OTHER_FINDING},
     {Topic.PRESENCE, Topic.PLACE, Topic.OTHER_FINDING},
