@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from node.cli.labelled import read_examples
-from pipeline.evaluation.splits import Split, stated_split
+from pipeline.evaluation.labels import read_labels
+from pipeline.evaluation.splits import Split, stated_split, with_split_table
 
 
 def folder(name: str) -> Path:
@@ -17,7 +17,9 @@ def folder(name: str) -> Path:
 def nih() -> Split:
     root = folder("nih")
     split = stated_split(
-        read_examples(root / "images", root / "labels.csv", root / "split.csv", "Edema", False)
+        with_split_table(
+            read_labels(root / "labels.csv", [root / "images"], "Edema"), root / "split.csv"
+        )
     )
     assert split
     return split

@@ -7,7 +7,7 @@ from node.config import Config
 from node.intake.spool import Spool
 from node.ledger.database import existing_ledger
 from node.ledger.seen_images import seen_images
-from pipeline.evaluation.labels import read_labels
+from pipeline.evaluation.labels import Example
 from pipeline.evaluation.site_calibration import require_enough_positives
 from pipeline.evaluation.site_images import Known, SiteImages, measure_site, read_patients
 from pipeline.evaluation.splits import stated_split
@@ -21,13 +21,10 @@ def unlabelled_files(paths: Sequence[Path], patients: Path | None) -> dict[Path,
     return dict.fromkeys(files, Known()) | (read_patients(patients, files) if patients else {})
 
 
-def labelled_files(
-    paths: Sequence[Path], labels: Path, finding: str, miss_rate: float, *, skip_missing: bool
-) -> dict[Path, Known]:
-    examples = read_labels(labels, paths, finding, skip_missing=skip_missing)
+def labelled_files(examples: Sequence[Example], miss_rate: float) -> dict[Path, Known]:
     examples = split.calibration if (split := stated_split(examples)) else examples
     require_enough_positives(len({e.patient for e in examples if e.positive}), miss_rate)
-    return {example.path: Known(example.patient, example.positive) for example in examples}
+    return {e.path: Known(e.patient, e.positive, e.device) for e in examples}
 
 
 def from_ledger(
@@ -35,9 +32,12 @@ def from_ledger(
 ) -> SiteImages:
     """A reference needs no pixels. Thresholds need every network's score, and so the images."""
     ledger = existing_ledger(data_dir := config.node.data_dir, config.cluster)
-    seen = seen_images(ledger, pipeline.reference.size)
+    seen = seen_images(ledger, pipeline.reference.size, pipeline.calibration)
     ledger.dispose()
     if not with_scores:
         return SiteImages(list(seen.values()))
-    files = {Spool(data_dir).image(case): Known(image.patient) for case, image in seen.items()}
+    files = {
+        Spool(data_dir).image(case): Known(image.patient, device=image.device)
+        for case, image in seen.items()
+    }
     return measure_site(pipeline, files, track, with_scores=True)

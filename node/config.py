@@ -8,6 +8,7 @@ from pydantic import Field, IPvAnyNetwork, model_validator
 from dicom_out.options import ResultOptions
 from node.cluster import ClusterSettings
 from node.config_values import AeTitle, Host, Port, Seconds
+from node.console.settings import ConsoleSettings
 from node.delivery.destinations import AnyDestination, DicomDestination, Resolved, SenderDestination
 from node.tls import ClientTls, ServerTls
 from pipeline.settings import LocalPath, Strict
@@ -74,6 +75,11 @@ class RetentionSettings(Strict):
     identifiers_days: float = Field(default=365, ge=0, le=36500)
     """Then its patient ID, accession number and UIDs go too. The verdict and the trace stay."""
 
+    @property
+    def files_days(self) -> float:
+        """The files name the patient too."""
+        return min(self.pixels_days, self.identifiers_days)
+
 
 class Peer(Strict):
     ae_title: AeTitle
@@ -97,6 +103,7 @@ class Config(Strict):
     node: NodeSettings = Field(default={}, validate_default=True)
     triage: TriageSettings = TriageSettings()
     results: ResultOptions = ResultOptions()
+    console: ConsoleSettings | None = None
     watch: WatchSettings | None = None
     retry: RetrySettings = RetrySettings()
     retention: RetentionSettings = RetentionSettings()

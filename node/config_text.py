@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 from dicom_out.options import Prefixes, ResultOptions
 from node import config, tls
 from node.cluster import ClusterSettings
+from node.console.settings import ConsoleSettings
 from node.delivery import destinations
 from pipeline import product
 from pipeline.ingest.eligibility_rules import EligibilityRules
@@ -62,6 +63,8 @@ SECTIONS = (
     Section("[destinations.tls]", tls.ClientTls, in_starter=False),
     Section("[[peers]]", config.Peer, in_starter=False),
     Section("[node.tls]", tls.ServerTls, in_starter=False),
+    Section("[console]", ConsoleSettings, {"proxy_header": "X-Forwarded-User"}, active=("port",)),
+    Section("[console.tls]", tls.ServerTls, in_starter=False),
     Section("[retention]", config.RetentionSettings),
     Section("[watch]", config.WatchSettings, {"path": "inbox"}),
     Section("[triage]", TriageSettings, {"bundle": "my-bundle", "site": "site.json"}),
@@ -98,7 +101,7 @@ def starter_config() -> str:
     for section in (section for section in SECTIONS if section.in_starter):
         lines += ["", section.heading if section.active else f"# {section.heading}"]
         for name, meaning, default in sorted(
-            _keys(section), key=lambda key: key[0] not in section.examples
+            _keys(section), key=lambda key: key[0] not in (*section.active, *section.examples)
         ):
             lines += [f"## {line}" for line in textwrap.wrap(meaning, 96)]
             setting = f"{name} = {_toml(section.examples.get(name)) or default}"

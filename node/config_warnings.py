@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from node.config import Config
 from node.delivery.alert_policy import UNCALIBRATED
 from node.intake.access import exposure_warning
+from pipeline.addresses import is_loopback
 
 
 def config_warnings(config: Config) -> Iterator[str]:
     if warning := exposure_warning(config.node):
         yield warning
+    console = config.console
+    if console and console.users and not (console.tls or is_loopback(console.host)):
+        yield "console passwords and patient data cross the network in the clear; set [console.tls]"
     if config.node.shadow:
         yield "shadow mode is on, so nothing is sent"
     elif not config.destinations:

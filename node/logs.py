@@ -23,6 +23,8 @@ _QUOTING = (
     "openai",
     "asyncio",
     "watchfiles",
+    "uvicorn",
+    "python_multipart",
 )
 
 

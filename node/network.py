@@ -8,6 +8,8 @@ from pipeline import product
 MAX_PDU_BYTES = 256 * 2**10  # pynetdicom holds several copies of a PDU, for each sender
 VERIFICATION = UID("1.2.840.10008.1.1")
 STUDY_ROOT_FIND = UID("1.2.840.10008.5.1.4.1.2.2.1")
+STUDY_ROOT_MOVE = UID("1.2.840.10008.5.1.4.1.2.2.2")
+STUDY_ROOT_GET = UID("1.2.840.10008.5.1.4.1.2.2.3")
 
 
 def application_entity(ae_title: str, timeout: float) -> AE:

@@ -15,7 +15,7 @@ from node.config import RetentionSettings
 from node.intake.spool import TRACE, Spool
 from node.ledger.audit import Event, record
 from node.ledger.database import reading, sole
-from node.ledger.tables import UNDELIVERED, CaseState, Kept, cases, deliveries
+from node.ledger.tables import UNDELIVERED, CaseState, Kept, cases, deliveries, fetched_series
 from pipeline.errors import describe
 
 log = logging.getLogger(__name__)
@@ -49,8 +49,8 @@ class Retention:
     def sweep(self) -> int:
         """One batch. Files go before their row says so, so a crash leaves nothing behind for good."""
         identifiers_days = self.settings.identifiers_days
-        # The files name the patient too.
-        old = self._expired(Kept.EVERYTHING, min(self.settings.pixels_days, identifiers_days))
+        files_days = self.settings.files_days
+        old = self._expired(Kept.EVERYTHING, files_days)
         for case in old:
             self._delete_files(case.id, case.attempt)
         self._mark(old, "pixels deleted", kept=Kept.IDENTIFIERS)
@@ -63,6 +63,12 @@ class Retention:
             origin=origin,
             **dict.fromkeys(_IDENTIFYING, ""),
         )
+        with self.engine.begin() as db:  # so that a backfill fetches them again
+            db.execute(
+                fetched_series.delete().where(
+                    fetched_series.c.at <= self.clock() - files_days * _DAY
+                )
+            )
         if older and self.engine.name == "sqlite":  # its write-ahead log still has the old pages
             with self.engine.connect() as db:
                 db.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -12,9 +12,12 @@ import sqlalchemy as sa
 
 from node.config import Config
 from node.config_warnings import config_warnings
+from node.console.keeper import ConsoleKeeper
 from node.data_folder import own_data_folder
 from node.delivery.outbox import Outbox
 from node.delivery.senders import sender_for
+from node.drift.alerts import Expected
+from node.drift.watch import DriftWatch
 from node.intake.admission import Admission
 from node.intake.scp import StorageScp
 from node.intake.spool import Spool
@@ -41,6 +44,7 @@ class Node:
     ledger: sa.Engine
     workers: "Sequence[WorkerKeeper | Hints]"
     committed: threading.Condition
+    console_url: str | None
 
     def wait_until(
         self, condition: Callable[[sa.Engine], object] = is_idle, seconds: float = 120
@@ -94,6 +98,7 @@ def running_node(config: Config) -> Iterator[Node]:
         admission = Admission(spool, cases, on_waiting, config.node.min_free_mb, config.is_shadowed)
         loops = [
             Retention(config.retention, spool, ledger).run,
+            DriftWatch(cases, Expected.of(config.triage)).run,
             *(worker.run for worker in workers),
         ]
         if not config.node.shadow:
@@ -102,8 +107,15 @@ def running_node(config: Config) -> Iterator[Node]:
             loops.append(FolderWatcher(config.watch, admission).run)
 
         scp = StorageScp(config.node, admission)
+        stack.callback(scp.close)
+        console = None
+        if config.console:
+            listening = config.node.model_copy(update={"port": scp.port})
+            console = ConsoleKeeper(config.model_copy(update={"node": listening}))
+            stack.callback(console.close)
+            loops.append(console.run)
         stack.enter_context(threads([*loops, scp.run], wake=_calling(on_result, on_waiting)))
-        yield Node(scp.port, ledger, workers, committed)
+        yield Node(scp.port, ledger, workers, committed, console.url if console else None)
 
 
 def _workers(

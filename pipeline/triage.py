@@ -13,11 +13,12 @@ from pipeline.errors import ImageError, SettingsError, describe
 from pipeline.explain.cam import grad_cam
 from pipeline.explain.lwi import Whiteness, WhitenessMeter
 from pipeline.ingest.eligibility import check_header
+from pipeline.ingest.eligibility_rules import EligibilityRules
 from pipeline.ingest.radiograph import Grey, Radiograph
 from pipeline.ingest.sources import ImageLike, open_source
 from pipeline.models.bundle import open_bundle
 from pipeline.models.runtime import Runtime
-from pipeline.models.site import open_site
+from pipeline.models.site import calibration_name, open_site
 from pipeline.models.tuning import Mode
 from pipeline.result import Case, Explanation, Findings, Screened, Setup, Signals
 from pipeline.routing.choice_of_router import advisers_for
@@ -40,6 +41,7 @@ class Pipeline:
         site = open_site(settings.site, bundle) if settings.site else None
         self.reference = site.reference if site else bundle.reference
         self.tuning = site.tuned.tuning if site and site.tuned else manifest.tuning
+        self.calibration = calibration_name(bundle, site, settings.mode)
         self.setup = Setup(
             finding=manifest.finding,
             bundle=bundle.version,
@@ -66,11 +68,18 @@ class Pipeline:
         self.whiteness = WhitenessMeter(bundle, settings.explain, runtime)
         self._classifiers = [Classifier(bundle.folder, m, runtime) for m in manifest.members]
 
-    def run(self, image: ImageLike, case_id: str | None = None, *, explain: bool = False) -> Case:
+    def run(
+        self,
+        image: ImageLike,
+        case_id: str | None = None,
+        *,
+        explain: bool = False,
+        rules: EligibilityRules | None = None,
+    ) -> Case:
         """Always returns a case. An image that cannot be judged is not assessed."""
         case_id = case_id or uuid.uuid4().hex
         started, clock = datetime.now(UTC), time.perf_counter()
-        findings = self.examine(image)
+        findings = self.examine(image, rules)
         in_full = explain or findings.verdict.outcome is Outcome.POSITIVE
         if findings.signals and (in_full or findings.verdict.outcome is Outcome.ABSTAIN):
             findings = replace(findings, explanation=self._explain(findings, in_full=in_full))
@@ -87,19 +96,19 @@ class Pipeline:
         """The case of an image that is settled without being opened."""
         return Case(case_id, self.setup, Findings(verdict), datetime.now(UTC), 0)
 
-    def examine(self, image: ImageLike) -> Findings:
+    def examine(self, image: ImageLike, rules: EligibilityRules | None = None) -> Findings:
         """Stages I to III."""
-        screened = self.screen(image)
+        screened = self.screen(image, rules)
         try:
             return self._judge(screened)
         except Exception as error:
             return Findings(_failure(error))
 
-    def screen(self, image: ImageLike) -> Screened:
+    def screen(self, image: ImageLike, rules: EligibilityRules | None = None) -> Screened:
         """Stage I and the view gate."""
         try:
             source = open_source(image)
-            eligibility = check_header(source.header, self.settings.eligibility)
+            eligibility = check_header(source.header, rules or self.settings.eligibility)
             if eligibility.skip:
                 return Screened(eligibility.skip)
             view = self._gate(radiograph := source.render())

@@ -55,6 +55,9 @@ class TriageSettings(Strict):
             raise ValueError('the router "llm" needs a config with a [triage.llm] section')
         return self
 
+    def for_past_studies(self) -> Self:
+        return self.model_copy(update={"eligibility": self.eligibility.for_past_studies()})
+
 
 def check_files(settings: TriageSettings) -> None:
     """Raise what building a pipeline would, as far as that shows without the networks."""

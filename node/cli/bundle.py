@@ -85,7 +85,9 @@ def add(
     member = describe_model(
         model, size, mean or [0], std or [1], name=name, output=output, index=index
     )
-    examples = read_examples(images, labels, split, source.manifest.finding.label, skip_missing)
+    examples = read_examples(
+        [images], labels, source.manifest.finding.label, split=split, skip_missing=skip_missing
+    )
     examples, which = one_part(examples, None, Part.CALIBRATION)
     warn_of_few_positives(examples)
     made = add_member(source, model, member, examples, out, track)

@@ -27,7 +27,9 @@ def calibrate(
     ] = None,
     config: Annotated[
         Path | None,
-        typer.Option(help="A node's config: use its bundle and, with no PATHS, what it has seen."),
+        typer.Option(
+            "--config", "-c", help="A node's config: use its bundle and, with no PATHS, its cases."
+        ),
     ] = None,
     patients: Annotated[
         Path | None, typer.Option(help="A table of image and patient, for files with no header.")
@@ -36,9 +38,8 @@ def calibrate(
         float | None,
         typer.Option(callback=_share, help="Without labels: raise at most this share of films."),
     ] = None,
-    labels: Annotated[
-        Path | None, typer.Option(help="A table of image, label and patient.")
-    ] = None,
+    labels: options.OptionalLabels = None,
+    reviews: options.Reviews = False,
     miss_rate: Annotated[
         float | None,
         typer.Option(
@@ -54,7 +55,9 @@ def calibrate(
 ) -> None:
     """Fit a site profile to local images."""
     from node import calibration
+    from node.cli.labelled import read_examples
     from node.config_file import load_config
+    from pipeline.evaluation.labels import caveat
     from pipeline.evaluation.site_calibration import ADVISED_IMAGES, Goal, fit_site
     from pipeline.evaluation.site_images import measure_site
     from pipeline.models.site import read_site
@@ -67,42 +70,38 @@ def calibrate(
         write_stored(out, read_site(reference_of).model_copy(update={"tuned": None}), indent=None)
         say(f"Wrote {out}, which uses the bundle's own thresholds.")
         return
-    if (labels and (max_raised or not paths)) or (miss_rate and not labels):
-        raise SettingsError(
-            "--miss-rate needs --labels, which needs PATHS and excludes --max-raised"
-        )
+    labelled = bool(labels or reviews)
+    if (labelled and max_raised) or (miss_rate and not labelled):
+        raise SettingsError("--miss-rate needs --labels or --reviews, which exclude --max-raised")
+    config = options.node_config(config, needed=not paths)
     node = load_config(config, os.environ) if config else None
     settings = node.triage if node else TriageSettings()
-    pipeline = Pipeline(
-        settings.model_copy(
-            update={
-                "site": None,
-                "bundle": bundle or settings.bundle,
-                "router": "rules",
-                "vlm": None,
-            }
+    plain = {"site": None, "bundle": bundle or settings.bundle, "router": "rules", "vlm": None}
+    pipeline = Pipeline(settings.for_past_studies().model_copy(update=plain))
+    goal = Goal(max_raised, (miss_rate or DEFAULT_MISS_RATE) if labelled else None)
+    with_scores = bool(max_raised)
+    if goal.miss_rate:
+        examples = read_examples(
+            paths or [],
+            labels,
+            pipeline.setup.finding.label,
+            skip_missing=skip_missing,
+            config=config,
+            reviews=reviews,
         )
-    )
-    goal = Goal(max_raised, (miss_rate or DEFAULT_MISS_RATE) if labels else None)
-    with_scores = goal != Goal()
-    if paths and labels and goal.miss_rate:
-        finding = pipeline.setup.finding.label
-        files = calibration.labelled_files(
-            paths, labels, finding, goal.miss_rate, skip_missing=skip_missing
-        )
+        goal = Goal(miss_rate=goal.miss_rate, caveat=caveat(examples))
+        files = calibration.labelled_files(examples, miss_rate or DEFAULT_MISS_RATE)
         images = measure_site(pipeline, files, track, with_scores=True)
     elif paths:
-        images = measure_site(
-            pipeline, calibration.unlabelled_files(paths, patients), track, with_scores=with_scores
-        )
-    elif node:
-        images = calibration.from_ledger(pipeline, node, track, with_scores=with_scores)
+        files = calibration.unlabelled_files(paths, patients)
+        images = measure_site(pipeline, files, track, with_scores=with_scores)
     else:
-        raise SettingsError("name the images, or pass --config to use what a node has seen")
+        assert node
+        images = calibration.from_ledger(pipeline, node, track, with_scores=with_scores)
     for reason, count in images.left_out.items():
         say(f"Left out {count}: {reason}")
 
-    site = fit_site(images.usable, pipeline.bundle, goal)
+    site = fit_site(images.usable, pipeline.bundle, goal, settings.mode)
     write_stored(out, site, indent=None)
     say(f"Wrote {out} from {site.images} images of {site.patients or 'unnamed'} patients.")
     if site.images < ADVISED_IMAGES:

@@ -10,8 +10,9 @@ from node.cli.terminal import track
 
 
 def evaluate(
-    images: options.Images,
-    labels: options.Labels,
+    images: options.OptionalImages = None,
+    labels: options.OptionalLabels = None,
+    reviews: options.Reviews = False,
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder for the report.")] = Path(
         "evaluation"
     ),
@@ -38,15 +39,22 @@ def evaluate(
     from pipeline.evaluation.splits import Part
     from pipeline.triage import Pipeline
 
-    pipeline = Pipeline(
-        triage_settings(
-            config, bundle=bundle, site=site, mode=mode, router=router, cost_weight=cost_weight
-        )
+    config = options.node_config(config, needed=not images)
+    settings = triage_settings(
+        config, bundle=bundle, site=site, mode=mode, router=router, cost_weight=cost_weight
     )
+    pipeline = Pipeline(settings.for_past_studies())
     setup = pipeline.setup
-    examples, which = one_part(
-        read_examples(images, labels, split, setup.finding.label, skip_missing), part, Part.TEST
+    examples = read_examples(
+        [images] if images else [],
+        labels,
+        setup.finding.label,
+        split=split,
+        skip_missing=skip_missing,
+        config=config,
+        reviews=reviews,
     )
+    examples, which = one_part(examples, part, Part.TEST)
     out.mkdir(parents=True, exist_ok=True)
     subject = f"Bundle {setup.bundle} for {setup.finding.name}, {setup.mode} mode, on {which}"
     report(observe(pipeline, examples, track, vlm_alone=vlm_alone), subject, out)

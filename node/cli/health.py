@@ -1,7 +1,5 @@
 """`atcxr health`."""
 
-import socket
-import time
 from typing import Annotated
 
 import typer
@@ -21,21 +19,11 @@ def health(
 ) -> None:
     """For a supervisor: exits 0 if the port listens, the ledger answers and work is moving."""
     from node.cli.ledger_access import opened
-    from node.ledger.overview import is_stalled
+    from node.readiness import problems
 
     with opened(config) as (settings, ledger):
-        problem = (
-            "cases wait, and no worker finishes any"
-            if is_stalled(ledger, time.time() - stall_seconds)
-            else None
-        )
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.node.host, settings.node.host)
-    try:
-        if port:
-            socket.create_connection((host, settings.node.port), 5).close()
-    except OSError as error:
-        problem = f"{host}:{settings.node.port} does not listen: {error.strerror or error}"
-    if problem:
-        fail(problem)
+        found = list(problems(settings.node, ledger, stall_seconds, port=port))
+    if found:
+        fail("; ".join(found))
         raise typer.Exit(1)
     say("healthy")

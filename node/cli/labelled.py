@@ -1,11 +1,15 @@
-"""What `train`, `evaluate` and `bundle add` share: reading labels, and printing figures."""
+"""What `train`, `evaluate`, `calibrate` and `bundle add` share: reading labels, and printing figures."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
+from node.case_examples import by_accession, from_reviews
+from node.cli.ledger_access import opened
 from node.cli.terminal import say, show_table
-from pipeline.errors import DataError
-from pipeline.evaluation.labels import Example, read_labels
+from node.intake.spool import Spool
+from pipeline.errors import DataError, SettingsError
+from pipeline.evaluation.labels import Example, caveat, read_labels
 from pipeline.evaluation.observe import Observations
 from pipeline.evaluation.operating_points import MAX_MISSED
 from pipeline.evaluation.report import HTML, JSON, shown, write_report
@@ -14,14 +18,39 @@ from pipeline.evaluation.tables import fold
 
 
 def read_examples(
-    images: Path, labels: Path, split: Path | None, finding: str, skip_missing: bool
+    images: Sequence[Path],
+    labels: Path | None,
+    finding: str,
+    *,
+    split: Path | None = None,
+    skip_missing: bool = False,
+    config: Path | None = None,
+    reviews: bool = False,
 ) -> list[Example]:
-    examples = read_labels(labels, [images], finding, skip_missing=skip_missing)
+    """From files and their table. With no files, from the cases of the node in `config`."""
+    if reviews == bool(labels) or (reviews and images):
+        raise SettingsError("pass either --labels, or --reviews with no images")
+    if images and labels:
+        examples = read_labels(labels, images, finding, skip_missing=skip_missing)
+    else:
+        assert config
+        with opened(config) as (settings, ledger):
+            spool = Spool(settings.node.data_dir)
+            found = (
+                by_accession(ledger, spool, labels, finding, skip_missing=skip_missing)
+                if labels
+                else from_reviews(ledger, spool)
+            )
+        for reason, count in found.left_out.items():
+            say(f"Left out {count} {reason}.", stderr=True)
+        examples = found.examples
     others = Counter(
         name for example in examples for name in example.findings or () if name != fold(finding)
     )
     if listed := ", ".join(f"{name} {count}" for name, count in others.most_common(30)):
         say(f"Read as other findings: {listed}", stderr=True)
+    if warning := caveat(examples):
+        say(warning, stderr=True)
     return with_split_table(examples, split) if split else examples
 
 
@@ -64,6 +93,23 @@ def report(observations: Observations, subject: str, out: Path) -> None:
         ],
         subject,
     )
+    devices = [group for group in evaluation.subgroups if group.by == "device"]
+    if devices:
+        show_table(
+            ("Device", "Images", "Positive", "AUROC", "Recall, %"),
+            [
+                (
+                    d.group,
+                    d.images,
+                    d.positives,
+                    shown(d.figures["auroc"], 1, 3),
+                    shown(d.figures["recall"]),
+                )
+                for d in devices
+            ],
+        )
+    if evaluation.caveat:
+        say(evaluation.caveat)
     for reason, count in evaluation.left_out.items():
         say(f"Left out {count}: {reason}")
     for fault, count in evaluation.model_faults.items():

@@ -19,16 +19,20 @@ from pipeline.errors import SettingsError
 def opened(config: Path, *, writes_files: bool = False) -> Iterator[tuple[Config, sa.Engine]]:
     """It works beside a running node."""
     settings = load_config(config, os.environ)
-    folder = settings.node.data_dir
-    if writes_files and folder.exists() and (owner := folder.stat().st_uid) != os.geteuid():
-        raise SettingsError(
-            f"{folder} is another user's, who could not read our files; use sudo -u '#{owner}'"
-        )
+    if writes_files:
+        require_own_folder(settings.node.data_dir)
     ledger = existing_ledger(settings.node.data_dir, settings.cluster)
     try:
         yield settings, ledger
     finally:
         ledger.dispose()
+
+
+def require_own_folder(folder: Path) -> None:
+    if folder.exists() and (owner := folder.stat().st_uid) != os.geteuid():
+        raise SettingsError(
+            f"{folder} is another user's, who could not read our files; use sudo -u '#{owner}'"
+        )
 
 
 def user() -> str:

@@ -7,6 +7,7 @@ import typer
 
 from node.cli import (
     ask,
+    backfill,
     bundle,
     calibrate,
     demo,
@@ -15,7 +16,9 @@ from node.cli import (
     health,
     init,
     mend,
+    password,
     replay,
+    reviews,
     serve,
     status,
     train,
@@ -46,6 +49,9 @@ for command in (
     mend.discard,
     mend.reprocess,
     status.audit,
+    password.password,
+    backfill.backfill,
+    reviews.reviews,
     triage.triage,
     replay.replay,
     ask.ask,

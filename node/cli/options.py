@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from pipeline.errors import SettingsError
+
 Bundle = Annotated[Path | None, typer.Option(help="A bundle's folder. [default: the shipped one]")]
 Site = Annotated[Path | None, typer.Option(help="A site profile from `atcxr calibrate`.")]
 Mode = Annotated[
@@ -25,6 +27,22 @@ Labels = Annotated[
     Path,
     typer.Option(help="NIH's label file, or a table with the columns image, label and patient."),
 ]
+OptionalImages = Annotated[
+    Path | None,
+    typer.Option(
+        exists=True, file_okay=False, help="The folder of images. [default: the node's cases]"
+    ),
+]
+OptionalLabels = Annotated[
+    Path | None,
+    typer.Option(
+        help="NIH's label file, or a table of image, label and patient. "
+        "For the node's cases, a table of accession and label."
+    ),
+]
+Reviews = Annotated[
+    bool, typer.Option("--reviews", help="Use the cases that were reviewed in the console.")
+]
 SplitTable = Annotated[
     Path | None,
     typer.Option("--split", help="A table of image and split: train, calibration or test."),
@@ -34,3 +52,12 @@ SkipMissing = Annotated[
 ]
 
 DEFAULT_CONFIG = Path("atcxr.toml")
+
+
+def node_config(config: Path | None, needed: bool) -> Path | None:
+    """A command that can work without a node looks for the usual config only when it needs one."""
+    if config or not needed:
+        return config
+    if not DEFAULT_CONFIG.exists():
+        raise SettingsError("name the images, or pass --config to use a node's cases")
+    return DEFAULT_CONFIG

@@ -2,10 +2,9 @@
 
 import logging
 import os
-import signal
-import threading
 
 from node.cli import options
+from node.cli.stopping import stop_signal
 from node.logs import configure_logging
 from pipeline import product
 
@@ -21,12 +20,9 @@ def serve(config: options.ConfigFile = options.DEFAULT_CONFIG) -> None:
     from node.service import running_node
 
     configure_logging()
-    stop = threading.Event()
-    for stopping in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stopping, lambda *_: stop.set())
+    wait_for_stop = stop_signal()
     log.info("%s %s. %s", product.NAME, product.VERSION, product.RESEARCH_USE)
     with running_node(settings) as node:
         log.info("listening as %s on %s:%d", settings.node.ae_title, settings.node.host, node.port)
-        while not stop.wait(1):  # a signal that another thread receives does not end a wait
-            pass
+        wait_for_stop()
         log.info("stopping")

@@ -41,6 +41,8 @@ def status(
     """Show what waits, what is parked and why; or everything about some cases."""
     from node.cli.ledger_access import opened
     from node.data_folder import is_in_use
+    from node.drift.alerts import Expected
+    from node.drift.watch import current_alerts
     from node.ledger.status import node_status
 
     with opened(config) as (settings, ledger):
@@ -48,12 +50,19 @@ def status(
             _show_cases(ledger, search, as_json=as_json)
             return
         now = node_status(ledger, [d.name for d in settings.resolved_destinations], time.time())
+        alerts = current_alerts(ledger, Expected.of(settings.triage), time.time())
     running = is_in_use(settings.node.data_dir)
     if as_json:
-        typer.echo(json.dumps({"running": running, **asdict(now)}, indent=2))
+        typer.echo(
+            json.dumps(
+                {"running": running, **asdict(now), "drift": list(map(asdict, alerts))}, indent=2
+            )
+        )
     else:
         say(f"The node is {'running' if running else 'not running'}.")
         _show_node(now)
+        for alert in alerts:
+            say(f'Drift at "{alert.device}": {alert.message} {alert.advice}')
 
 
 def audit(

@@ -12,9 +12,13 @@ from pipeline.errors import SettingsError
 
 
 def train(
-    images: options.Images,
-    labels: options.Labels,
     out: Annotated[Path, typer.Option(file_okay=False, help="A new folder for the bundle.")],
+    images: options.OptionalImages = None,
+    labels: options.OptionalLabels = None,
+    reviews: options.Reviews = False,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", help="The node whose cases to use.")
+    ] = None,
     split: options.SplitTable = None,
     recipe: Annotated[
         str, typer.Option(help="shipped, baseline, paper, or a TOML file.")
@@ -56,7 +60,7 @@ def train(
         raise SettingsError('training needs more packages; in a clone, run: pip install ".[train]"')
 
     from node.cli.labelled import read_examples, report, warn_of_few_positives
-    from pipeline.evaluation.labels import tally
+    from pipeline.evaluation.labels import caveat, tally
     from pipeline.evaluation.observe import observe
     from pipeline.evaluation.splits import Part, random_split, stated_split, write_split
     from pipeline.training.recipe import load_recipe
@@ -64,7 +68,16 @@ def train(
     from pipeline.triage_settings import TriageSettings
 
     plan = load_recipe(recipe, steps, seed)
-    examples = read_examples(images, labels, split, plan.finding.label, skip_missing)
+    examples = read_examples(
+        [images] if images else [],
+        labels,
+        plan.finding.label,
+        split=split,
+        skip_missing=skip_missing,
+        config=options.node_config(config, needed=not images),
+        reviews=reviews,
+    )
+    credit = f"{credit}\n\n{caveat(examples)}".strip()
     stated = stated_split(examples)
 
     from pipeline.training.cross_validation import cross_validate
@@ -86,7 +99,11 @@ def train(
         say("{}: {} images, {} patients, {} positive".format(part, *tally(parts.part(part))))
     warn_of_few_positives(parts.calibration)
     if not stated:
-        write_split(parts, images, table := Path(f"{out.resolve()}.split.csv"))
+        write_split(
+            parts,
+            images or examples[0].path.parents[1],
+            table := Path(f"{out.resolve()}.split.csv"),
+        )
         say(f"Wrote the split to {table}. Pass it as --split to evaluate, or to bundle add.")
     bundle = job.train(parts, out)
     say(f"Wrote the bundle {bundle.version} to {out}. {work} is only needed to resume.")

@@ -1,11 +1,11 @@
 """Opening an association with a DICOM peer, and saying why that failed."""
 
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from pydicom import uid
-from pynetdicom import build_context, evt
+from pynetdicom import build_context, build_role, evt
 from pynetdicom.association import Association
 
 from node.delivery.destinations import DicomDestination
@@ -33,17 +33,31 @@ class Caller:
         self._tls = (peer.tls.context(), peer.tls.server_name or peer.host) if peer.tls else None
 
     @contextmanager
-    def association(self, sop_classes: Sequence[str]) -> Iterator[Association]:
-        """It is not established if the peer answered and took none of the classes."""
+    def association(
+        self,
+        sop_classes: Sequence[str],
+        taken: Sequence[tuple[str, str]] = (),
+        store: Callable[[evt.Event], int] | None = None,
+    ) -> Iterator[Association]:
+        """It is not established if the peer answered and took none of the classes.
+
+        For C-GET, `store` receives objects of the classes and syntaxes in `taken`.
+        """
         peer = self._peer
+        contexts = [build_context(sop_class, list(SENT_SYNTAXES)) for sop_class in sop_classes]
+        contexts += [build_context(*pair) for pair in taken]
+        handlers: list[evt.EventHandlerType] = [(evt.EVT_CONN_OPEN, harden)]
+        if store:
+            handlers.append((evt.EVT_C_STORE, store))
         try:
             association = self._entity.associate(
                 peer.host,
                 peer.port,
-                [build_context(sop_class, list(SENT_SYNTAXES)) for sop_class in sop_classes],
+                contexts,
                 peer.ae_title,
+                ext_neg=[build_role(sop_class, scp_role=True) for sop_class in dict(taken)],
                 tls_args=self._tls,
-                evt_handlers=[(evt.EVT_CONN_OPEN, harden)],
+                evt_handlers=handlers,
             )
         except OSError as error:
             raise UnreachableError(f"{self.name} cannot be found: {error.strerror}") from error

@@ -21,7 +21,7 @@ WHOLE_CASE, ALERT = "case", "alert"
 def plan_deliveries(
     config: Config, lease: Lease, outcome: Outcome, files: Collection[str]
 ) -> Iterator[Planned]:
-    for destination in config.destinations:
+    for destination in () if lease.past else config.destinations:
         if outcome not in destination.outcomes:
             continue
         name, state, detail = destination.name, DeliveryState.PENDING, ""

@@ -55,6 +55,8 @@ def _synthetic(pixels: Grey, change: str) -> Dataset:
         marked,
         PatientName=f"SYNTHETIC^{change}",
         PatientID=f"SYNTHETIC {change}",
+        AccessionNumber=f"DEMO {change}",
+        StationName="DEMO ROOM",
         ImageType=["DERIVED", "SECONDARY"],
         BodyPartExamined="CHEST",
         ViewPosition="PA",

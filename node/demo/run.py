@@ -12,6 +12,7 @@ from pydicom import Dataset, uid
 from dicom_out.options import Kind, ResultOptions
 from dicom_out.study import new_uid
 from node.config import Config, NodeSettings
+from node.console.settings import ConsoleSettings
 from node.delivery.destinations import DicomDestination
 from node.delivery.folder import FOLDERS
 from node.demo import archive
@@ -42,7 +43,7 @@ class Round:
 
 class Demo:
     def __init__(self, node: Node, spool: Spool, received: list[Dataset], out: Path) -> None:
-        self.port = node.port
+        self.port, self.console_url = node.port, node.console_url
         self._node, self._spool, self._received, self._out = node, spool, received, out
 
     def send(self, film: Path | Dataset) -> Round:
@@ -79,7 +80,7 @@ def _save(dataset: Dataset, folder: Path) -> Kind:
 
 
 @contextmanager
-def running_demo(out: Path) -> Iterator[Demo]:
+def running_demo(out: Path, console_port: int | None = None) -> Iterator[Demo]:
     received: list[Dataset] = []
 
     def store(dataset: Dataset) -> int:
@@ -95,6 +96,7 @@ def running_demo(out: Path) -> Iterator[Demo]:
             node=NodeSettings(port=0, data_dir=Path(data_dir)),
             results=ResultOptions(image_for_every_outcome=True),
             destinations=(pacs,),
+            console=None if console_port is None else ConsoleSettings(port=console_port),
         )
         with running_node(config) as node:
             yield Demo(node, Spool(Path(data_dir)), received, out)

@@ -4,9 +4,10 @@ import ipaddress
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from pydantic import IPvAnyNetwork
 from sqlalchemy.exc import SQLAlchemyError
 
 from node.config import NodeSettings
@@ -17,19 +18,17 @@ log = logging.getLogger(__name__)
 _RECORDS_A_MINUTE = 20
 
 
-class Access:
-    def __init__(self, settings: NodeSettings, note: Callable[[str, str, str], None]) -> None:
-        self._settings, self._note = settings, note
+def is_among(address: str, networks: Iterable[IPvAnyNetwork]) -> bool:
+    host = ipaddress.ip_address(address)
+    host = getattr(host, "ipv4_mapped", None) or host
+    return any(host in network for network in networks)
+
+
+class Rejections:
+    def __init__(self, note: Callable[[str, str, str], None]) -> None:
+        self._note = note
         self._minute, self._lock = 0, threading.Lock()
         self._recorded: set[tuple[str, str]] = set()
-
-    def admits(self, address: str) -> bool:
-        networks, host = self._settings.allowed_addresses, ipaddress.ip_address(address)
-        host = getattr(host, "ipv4_mapped", None) or host
-        if networks and not any(host in network for network in networks):
-            self.turn_away(address, "its address is not in node.allowed_addresses")
-            return False
-        return True
 
     def turn_away(self, party: str, reason: str) -> None:
         """A peer that tries again and again must not fill the log or the ledger."""

@@ -7,6 +7,7 @@ import shutil
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydicom import Dataset
@@ -16,7 +17,7 @@ from node.intake.spool import Spool
 from node.ledger.arrivals import Arrival
 from node.ledger.cases import Cases
 from node.logs import about
-from pipeline.ingest.header import header_text
+from pipeline.ingest.header import device_name, stored_text
 from pipeline.ingest.sources import source_header
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,6 @@ _SUBJECT = (
     *("PatientID", "IssuerOfPatientID", "PatientName", "StudyInstanceUID", "AccessionNumber"),
     *("BodyPartExamined", "ViewPosition", "PhotometricInterpretation"),
 )
-_LONGEST_VALUE = 200  # the standard allows 64
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Admission:
     on_waiting: Callable[[], None]
     min_free_mb: int = 0
     is_shadowed: Callable[[str], bool] = lambda _sender: False
+    past: bool = False
 
     def new_file(self) -> Path:
         return self.spool.incoming / uuid.uuid4().hex
@@ -63,11 +64,7 @@ class Admission:
     def _describe(self, file: Path, sender: str, origin: str) -> Arrival:
         """A file that cannot be parsed is admitted all the same, and the worker reports it."""
         header = source_header(file) or Dataset()
-
-        def value(keyword: str, within: Dataset = header) -> str:
-            text = header_text(within, keyword)[:_LONGEST_VALUE].replace("\0", "")
-            return text.encode(errors="replace").decode()
-
+        value = partial(stored_text, header)
         return Arrival(
             sender=sender,
             origin=origin,
@@ -79,9 +76,10 @@ class Admission:
             subject=hashlib.sha256(
                 ascii([value(key).rstrip("^= ") for key in _SUBJECT]).encode()
             ).hexdigest(),
-            syntax=value("TransferSyntaxUID", getattr(header, "file_meta", header)),
-            device=value("StationName") or value("ManufacturerModelName"),
-            shadow=self.is_shadowed(sender),
+            syntax=stored_text(getattr(header, "file_meta", header), "TransferSyntaxUID"),
+            device=device_name(header) or sender,
+            shadow=self.past or self.is_shadowed(sender),
+            past=self.past,
         )
 
 

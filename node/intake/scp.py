@@ -12,7 +12,7 @@ from pynetdicom.dsutils import create_file_meta
 
 from node.config import NodeSettings
 from node.hardening import Acceptor, harden, silent_seconds, stream_data_sets
-from node.intake.access import Access
+from node.intake.access import Rejections, is_among
 from node.intake.admission import Admission
 from node.intake.doorway import Doorway, Guest
 from node.intake.incoming import IncomingFile, TooLargeError
@@ -36,9 +36,11 @@ class _Visit:
 class StorageScp:
     """Listens from the moment that it is made, and answers while `run` runs."""
 
-    def __init__(self, settings: NodeSettings, admission: Admission) -> None:
+    def __init__(
+        self, settings: NodeSettings, admission: Admission, port_setting: str = "node.port"
+    ) -> None:
         self._settings, self._admission = settings, admission
-        self._access = Access(settings, admission.cases.note)
+        self._rejections = Rejections(admission.cases.note)
         self._tls = settings.tls.context() if settings.tls else None
         # Take every storage class, private ones too: a PACS retries a refused object for ever.
         _config.UNRESTRICTED_STORAGE_SERVICE = True
@@ -57,17 +59,26 @@ class StorageScp:
         except OSError as error:
             raise SettingsError(
                 f"cannot listen on {settings.host}:{settings.port}: {error.strerror}; "
-                "change node.host or node.port, or stop the program that holds the port"
+                f"change node.host or {port_setting}, or stop the program that holds the port"
             ) from error
         self.port: int = self._acceptor.listener.getsockname()[1]
+
+    def close(self) -> None:
+        self._acceptor.listener.close()
 
     def run(self, stop: threading.Event) -> None:
         Doorway(
             self._acceptor.listener,
             self._settings.max_associations,
-            self._access.admits,
+            self._admits,
             self._serve,
         ).run(stop)
+
+    def _admits(self, address: str) -> bool:
+        if (networks := self._settings.allowed_addresses) and not is_among(address, networks):
+            self._rejections.turn_away(address, "its address is not in node.allowed_addresses")
+            return False
+        return True
 
     def _serve(self, guest: Guest) -> None:
         if self._tls and not self._shake_hands(guest, self._tls):
@@ -106,7 +117,7 @@ class StorageScp:
                 or getattr(error, "reason", None)
                 or "it broke off"
             )
-            self._access.turn_away(guest.address[0], f"the TLS handshake failed ({cause})")
+            self._rejections.turn_away(guest.address[0], f"the TLS handshake failed ({cause})")
             return False
         return True
 
@@ -131,7 +142,7 @@ class StorageScp:
         return SUCCESS
 
     def _refuse(self, event: evt.Event, status: int, reason: str) -> Dataset:
-        self._access.turn_away(_party(event), f"status {status:04X}: {reason}")
+        self._rejections.turn_away(_party(event), f"status {status:04X}: {reason}")
         answer = Dataset()
         answer.Status, answer.ErrorComment = status, reason.encode("ascii", "replace").decode()[:64]
         return answer
@@ -142,7 +153,7 @@ class StorageScp:
             3: "its AE title is not in node.allowed_ae_titles",
             7: f"it called another AE title than {self._settings.ae_title}",
         }.get(answer.diagnostic or 0 if answer else 0, "its request was not acceptable")
-        self._access.turn_away(_party(event), reason)
+        self._rejections.turn_away(_party(event), reason)
 
 
 def _party(event: evt.Event) -> str:

@@ -35,6 +35,8 @@ class Arrival:
     syntax: str = ""
     device: str = ""
     shadow: bool = False
+    past: bool = False
+    """We fetched it, to validate on. It is also in shadow mode."""
 
     @property
     def party(self) -> str:
@@ -48,6 +50,8 @@ def add_case(db: sa.Connection, now: float, case_id: str, arrival: Arrival) -> s
     current = db.execute(_current(arrival.instance_uid)).all() if arrival.instance_uid else []
     # A film that only a shadowed sender has sent is still new when a live one sends it.
     current = [case for case in current if arrival.shadow or not case.shadow]
+    if arrival.past:  # it was fetched for its pixels
+        current = [case for case in current if case.kept == Kept.EVERYTHING]
     for case in current:
         if (case.subject, case.fingerprint) == (arrival.subject, arrival.fingerprint):
             record(db, Event(now, "received again", case.id, arrival.party))

@@ -7,10 +7,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from node.ledger import tallies
 from node.ledger.arrivals import Arrival, add_case, supersede
 from node.ledger.audit import Event, record
 from node.ledger.database import reading
 from node.ledger.tables import (
+    BY_PRIORITY,
     UNDELIVERED,
     CaseState,
     DeliveryState,
@@ -31,6 +33,7 @@ class Lease:
     shadow: bool
     predecessor_id: str | None
     may_repeat: bool
+    past: bool
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Completion:
     outbox: Sequence[Planned] = ()
     pixels_sha256: str | None = None
     shadow: bool = False
+    calibration: str | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,8 @@ class Cases:
             .values(
                 state=CaseState.DONE, lease_until=None, shadow=cases.c.shadow | completion.shadow
             )
-            .returning(*cases.c["received_at", "superseded_by"])
+            .values(priority=BY_PRIORITY.index(verdict.outcome))
+            .returning(*cases.c["received_at", "superseded_by", "device"])
         )
         result = {
             "case_id": case_id,
@@ -110,6 +115,7 @@ class Cases:
             "out_of_distribution": completion.out_of_distribution,
             "pixels_sha256": completion.pixels_sha256,
             "measurements": completion.measurements,
+            "calibration": completion.calibration,
         }
         with self.engine.begin() as db:
             if not (case := db.execute(done).first()):
@@ -131,6 +137,9 @@ class Cases:
                     record(db, Event(now, planned.state, case_id, planned.destination, what))
             if lease.may_repeat and completion.pixels_sha256 and not case.superseded_by:
                 supersede(db, now, case_id)
+            if not lease.past:  # last, since every worker wants this row
+                far = completion.out_of_distribution
+                tallies.count(db, case.device, case.received_at, verdict, far)
         return True
 
     def release(self, worker: str | None = None, *, crashed: bool) -> int:

@@ -1,13 +1,14 @@
 """Opening the ledger's database: SQLite in the data folder, or PostgreSQL for several hosts."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from node.cluster import ClusterSettings
 from pipeline.errors import SettingsError
@@ -65,6 +66,14 @@ def _sqlite(data_dir: Path) -> sa.Engine:
 
 def reading(engine: sa.Engine) -> sa.Connection:
     return engine.connect().execution_options(read_only=True)
+
+
+def upsert(
+    db: sa.Connection, table: sa.Table, row: Mapping[str, object], changes: Mapping[str, object]
+) -> None:
+    """Insert `row`; or, if its key is taken, make `changes` to the row that has it."""
+    insert = (postgresql if db.dialect.name == "postgresql" else sqlite).insert(table).values(row)
+    db.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes))
 
 
 def _lock_key(name: str) -> sa.ColumnElement[int]:

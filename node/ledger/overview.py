@@ -10,6 +10,9 @@ from node.ledger.database import reading
 from node.ledger.tables import CaseState, DeliveryState, cases, deliveries, results
 from pipeline.verdict import Outcome
 
+# As an expression, so that it is never the index to use.
+IS_LIVE = sa.case((cases.c.past, 0), else_=1) == 1
+
 
 @dataclass(frozen=True)
 class Finished:
@@ -55,7 +58,8 @@ def is_idle(engine: sa.Engine) -> bool:
 def outcome_counts(engine: sa.Engine, since: float, until: float) -> Counter[Outcome]:
     query = (
         sa.select(results.c.outcome, sa.func.count())
-        .where(results.c.finished_at.between(since, until))
+        .join(cases)
+        .where(results.c.finished_at.between(since, until), IS_LIVE)
         .group_by(results.c.outcome)
     )
     with reading(engine) as db:

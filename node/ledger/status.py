@@ -1,5 +1,6 @@
 """What an administrator asks of the ledger. No answer holds a patient identifier."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -83,17 +84,22 @@ def deliveries_of(engine: sa.Engine, case_id: str) -> list[Delivery]:
         return _deliveries(db, deliveries.c.case_id == case_id)[::-1]
 
 
-def find_cases(engine: sa.Engine, text: str) -> list[str]:
+def matches(text: str) -> sa.ColumnElement[bool]:
     """By case ID or its start, accession number, patient ID, or study or instance UID."""
-    text = text.strip()
-    matches = [
-        cases.c[name] == text for name in ("accession", "patient_id", "study_uid", "instance_uid")
-    ]
-    if len(text) >= 6:
-        matches.append(cases.c.id.between(text.lower(), f"{text.lower()}g"))
+    if not (text := text.replace("\0", "").strip()):
+        return sa.false()
+    spellings = sorted({text, text.upper(), text.lower()})
+    names = ("accession", "patient_id", "study_uid", "instance_uid")
+    ways: list[sa.ColumnElement[bool]] = [cases.c[name].in_(spellings) for name in names]
+    if re.fullmatch("[0-9a-f]{6,32}", start := text.lower()):
+        ways.append(cases.c.id.between(start, start.ljust(32, "f")))
+    return sa.or_(*ways)
+
+
+def find_cases(engine: sa.Engine, text: str) -> list[str]:
     with reading(engine) as db:
-        query = sa.select(cases.c.id).where(sa.or_(*matches)).order_by(cases.c.received_at)
-        found = list(db.scalars(query)) if text else []
+        query = sa.select(cases.c.id).where(matches(text)).order_by(cases.c.received_at)
+        found = list(db.scalars(query))
     if not found:
         raise DataError("no case has that case ID, accession number, patient ID or UID")
     return found
@@ -132,6 +138,11 @@ def _deliveries(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[Delive
     return [
         Delivery(*row) for row in db.execute(query.order_by(deliveries.c.id.desc()).limit(_LISTED))
     ]
+
+
+def recent_events(engine: sa.Engine, action: str, now: float) -> list[Event]:
+    with reading(engine) as db:
+        return _recent(db, action, now)
 
 
 def _recent(db: sa.Connection, action: str, now: float) -> list[Event]:

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
+from pipeline.verdict import Outcome
+
 
 class CaseState(StrEnum):
     WAITING = "waiting"
@@ -31,6 +33,18 @@ class Kept(StrEnum):
     IDENTIFIERS = "identifiers"
     VERDICT = "verdict"
 
+
+# The reading order. A case with no outcome yet may still turn out positive.
+BY_PRIORITY = (
+    Outcome.POSITIVE,
+    Outcome.ABSTAIN,
+    None,
+    Outcome.NOT_ASSESSED,
+    Outcome.NEGATIVE,
+    Outcome.SKIPPED,
+)
+SCORE_EDGES = (0.01, 0.03, 0.1, 0.3)
+SCORE_BINS = tuple(f"score_{place}" for place in range(len(SCORE_EDGES) + 1))
 
 metadata = sa.MetaData()
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -63,6 +77,11 @@ cases = sa.Table(
     sa.Column("crashes", sa.Integer, nullable=False),
     sa.Column("worker", sa.Text),
     sa.Column("lease_until", sa.Double),
+    sa.Column("past", sa.Boolean, nullable=False, server_default=sa.false()),  # by `atcxr backfill`
+    sa.Column("priority", sa.Integer, nullable=False, server_default="2"),  # in BY_PRIORITY
+    sa.Index("ix_cases_worklist", "past", "priority", "received_at"),
+    sa.Index("ix_cases_audit", "kept", "priority", "id"),
+    sa.Index("ix_cases_device", "device", "past", "received_at"),
     sa.Index("ix_cases_state_received_at", "state", "received_at"),
     sa.Index("ix_cases_kept_received_at", "kept", "received_at"),
 )
@@ -81,6 +100,7 @@ results = sa.Table(
     sa.Column("pixels_sha256", sa.String(64)),
     # What `atcxr calibrate` needs of an image, so that its pixels need not be kept.
     sa.Column("measurements", sa.JSON(none_as_null=True)),
+    sa.Column("calibration", sa.String(16)),  # names the bundle, site profile and mode
 )
 
 deliveries = sa.Table(
@@ -117,4 +137,34 @@ seen_files = sa.Table(
     "seen_files",
     metadata,
     sa.Column("key", sa.String(64), primary_key=True),  # a hash of path, size and time of change
+)
+
+fetched_series = sa.Table(
+    "fetched_series",
+    metadata,
+    sa.Column("key", sa.String(64), primary_key=True),  # a hash of its UID
+    sa.Column("at", sa.Double, nullable=False, index=True),
+)
+
+# The latest review of a case. The audit record has the earlier ones.
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("case_id", sa.ForeignKey("cases.id"), primary_key=True),
+    sa.Column("at", sa.Double, nullable=False, index=True),
+    sa.Column("reviewer", sa.Text, nullable=False),
+    sa.Column("label", sa.Boolean),  # none: the reader could not tell
+    sa.Column("sample", sa.String(16), nullable=False),
+)
+
+# Running counts of live results, so that no page has to count a million rows.
+tallies = sa.Table(
+    "tallies",
+    metadata,
+    sa.Column("week", sa.Integer, primary_key=True),
+    sa.Column("device", sa.Text, primary_key=True),
+    *(
+        sa.Column(name, sa.Integer, nullable=False, server_default="0")
+        for name in (*(outcome.value for outcome in Outcome), "out_of_distribution", *SCORE_BINS)
+    ),
 )

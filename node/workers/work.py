@@ -64,6 +64,7 @@ class Worker:
             list(plan_deliveries(self._config, lease, verdict.outcome, files)),
             radiograph.digest if radiograph else None,
             self._config.is_shadowed(lease.sender),
+            self._pipeline.calibration,
         )
         if not self._cases.finish(lease, completion):
             log.warning("its lease had passed to another worker", extra=about(case.id))
@@ -85,7 +86,9 @@ class Worker:
         return bool(claimable(self._cases.engine, self._cases.clock(), 1))
 
     def _judge(self, lease: Lease, image: Path) -> Case:
-        if self._config.triage.eligibility.leaves_out(lease.sender):
+        rules = self._config.triage.eligibility
+        rules = rules.for_past_studies() if lease.past else rules
+        if rules.leaves_out(lease.sender):
             reason = "The config leaves out this sender's images."
             return self._pipeline.unseen(
                 lease.case_id, Verdict(Outcome.SKIPPED, Cause.OTHER_SENDER, reason)
@@ -110,7 +113,7 @@ class Worker:
             return self._pipeline.unseen(
                 lease.case_id, Verdict(Outcome.SKIPPED, Cause.REPEAT, reason)
             )
-        return self._pipeline.run(image, lease.case_id)
+        return self._pipeline.run(image, lease.case_id, rules=rules)
 
     def _repeats(self, image: Path, earlier_id: str) -> bool:
         """A copy that cannot be read must not replace an original that can."""

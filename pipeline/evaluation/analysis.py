@@ -10,9 +10,10 @@ from pipeline.errors import DataError
 from pipeline.evaluation import bounds
 from pipeline.evaluation.bootstrap import Draws, Estimate, bootstrap
 from pipeline.evaluation.frontier import FrontierPoint, frontier
-from pipeline.evaluation.labels import Example, tally
+from pipeline.evaluation.labels import Example, caveat, tally
 from pipeline.evaluation.metrics import Floats, Predictions, balanced, metrics, share
 from pipeline.evaluation.observe import Answer, Observation, Observations
+from pipeline.evaluation.studies import one_for_each_study
 from pipeline.models.tuning import Mode
 from pipeline.verdict import Outcome
 
@@ -26,6 +27,11 @@ class Protocol:
     title: str
     includes: Callable[[Example], bool]
     balanced: bool = False
+    by_study: bool = False
+
+    def select(self, judged: Sequence[Observation]) -> list[Observation]:
+        chosen = [o for o in judged if self.includes(o.example)]
+        return one_for_each_study(chosen) if self.by_study else chosen
 
     def weights(self, predictions: Predictions, weights: Floats) -> Floats:
         return balanced(predictions.truth, weights) if self.balanced else weights
@@ -38,9 +44,11 @@ PROTOCOLS = {
     ),
     "all_comers": Protocol("All comers", lambda _: True),
     "ap_only": Protocol("AP films only", lambda e: e.view.startswith("AP")),
+    "by_study": Protocol("By study", lambda e: bool(e.study), by_study=True),
 }
 _GROUPINGS: dict[str, Callable[[Example], str]] = {
     "view": lambda e: e.view,
+    "device": lambda e: e.device,
     "sex": lambda e: e.sex,
     "age": lambda e: (
         "" if e.age is None else "0-39" if e.age < 40 else "40-59" if e.age < 60 else "60+"
@@ -78,6 +86,16 @@ class Subgroup:
 
 
 @dataclass(frozen=True)
+class StudyResult:
+    case_id: str
+    """Of its most urgent image."""
+    device: str
+    positive: bool
+    outcomes: Mapping[Mode, Outcome]
+    probability: float
+
+
+@dataclass(frozen=True)
 class Evaluation:
     subject: str
     router: str
@@ -90,6 +108,10 @@ class Evaluation:
     left_out: Mapping[str, int]
     frontier: Sequence[FrontierPoint]
     model_faults: Mapping[str, int]
+    study_operating_points: Sequence[OperatingPoint]
+    studies: Sequence[StudyResult]
+    """These two are empty unless the labels are by accession number."""
+    caveat: str
     format: int = 1
 
 
@@ -97,6 +119,7 @@ def analyse(observations: Observations, subject: str) -> Evaluation:
     if not (judged := observations.judged):
         raise DataError(f"no image could be judged. {' '.join(observations.left_out)}")
     routed = [o for o in judged if o.passages]
+    studies = PROTOCOLS["by_study"].select(judged)
     return Evaluation(
         subject=subject,
         router=judged[0].router,
@@ -111,7 +134,7 @@ def analyse(observations: Observations, subject: str) -> Evaluation:
         protocols={
             name: _protocol(protocol, chosen)
             for name, protocol in PROTOCOLS.items()
-            if (chosen := [o for o in judged if protocol.includes(o.example)])
+            if (chosen := protocol.select(judged))
         },
         operating_points=[_operating_point(judged, mode) for mode in Mode],
         subgroups=[
@@ -122,6 +145,18 @@ def analyse(observations: Observations, subject: str) -> Evaluation:
         decided_by=dict(Counter(o.decided_by for o in judged)),
         out_of_distribution=sum(o.out_of_distribution for o in judged),
         left_out=dict(observations.left_out),
+        study_operating_points=[_operating_point(studies, mode) for mode in Mode if studies],
+        studies=[
+            StudyResult(
+                o.example.path.name,
+                o.example.device,
+                o.example.positive,
+                o.outcomes,
+                o.answers[o.router].probability,
+            )
+            for o in studies
+        ],
+        caveat=caveat(o.example for o in judged),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from pipeline.errors import DataError
 from pipeline.evaluation.labels import Example
 from pipeline.evaluation.operating_points import Film, fit_modes, fit_probabilities
+from pipeline.evaluation.rates import with_rates
 from pipeline.ingest.sources import read_radiograph
 from pipeline.models.manifest import Member
 from pipeline.models.tuning import Tuning
@@ -63,4 +64,4 @@ def as_films(scored: Sequence[Scored], reference: Reference) -> list[Film]:
 
 def tune(films: Sequence[Film], *, paper_thresholds: bool = False) -> Tuning:
     tuning = fit_probabilities(films)
-    return tuning if paper_thresholds else fit_modes(films, tuning)
+    return with_rates(films, tuning if paper_thresholds else fit_modes(films, tuning))

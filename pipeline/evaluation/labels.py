@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path, PurePosixPath
@@ -13,14 +13,28 @@ from pipeline.ingest.sources import find_files
 
 IMAGE_HEADINGS = ("image", "Image Index", "file", "file name", "image name", "image path", "path")
 PATIENT_HEADINGS = ("patient", "Patient ID")
+ACCESSION_HEADINGS = (
+    "accession",
+    "Accession Number",
+    "accession no",
+    "accession nr",
+    "acc",
+    "acc no",
+)
+REVIEW_HEADING = "review_sample"
+BIASED_SAMPLE = (
+    "Reviewed cases are a biased sample: readers mostly see the doubtful films, and see the node's "
+    "answer first. Figures from them do not hold for all films."
+)
 _COLUMNS = {
-    "image": IMAGE_HEADINGS,
     "label": ("label", "Finding Labels", "labels", "finding", "findings"),
     "patient": PATIENT_HEADINGS,
     "view": ("view", "View Position"),
     "sex": ("sex", "Patient Gender", "Patient Sex", "gender"),
     "age": ("age", "Patient Age"),
     "split": ("split",),
+    "device": ("device", "Station Name"),
+    "review": (REVIEW_HEADING,),
 }
 _YES = {"1", "true", "yes", "y", "positive", "pos", "present"}
 _NO = {"0", "false", "no", "n", "negative", "neg", "absent"}
@@ -45,6 +59,11 @@ class Example:
     sex: str = ""
     age: int | None = None
     split: str = ""
+    device: str = ""
+    study: str = ""
+    """The same for all images of a study, if the label is the study's."""
+    reviewed: bool = False
+    """The label is a reader's review of the node's answer."""
 
 
 class ImageFolder:
@@ -80,15 +99,11 @@ def read_labels(
     table: Path, images: Sequence[Path], finding: str, *, skip_missing: bool = False
 ) -> list[Example]:
     """The table's images in the order of their paths, so that row order changes no result."""
-    rows = read_table(table, _COLUMNS, required=("image", "label", "patient"))
-    folder = ImageFolder(images)
-    named = any(fold(finding) in _names(row.cells["label"]) for row in rows)
+    rows = _labelled_rows(table, {"image": IMAGE_HEADINGS}, ("image", "label", "patient"))
+    folder, named = ImageFolder(images), _lists_findings(rows, finding)
     examples: dict[Path, Example] = {}
     missing = []
     for row in rows:
-        for column in ("image", "label", "patient"):
-            if not row.cells[column]:
-                raise DataError(f"{row.where}: the {column} is empty")
         if (path := folder.find(row)) is None:
             missing.append(row)
             continue
@@ -102,6 +117,34 @@ def read_labels(
             "or pass --skip-missing to use only the images that are there"
         )
     return [examples[path] for path in sorted(examples)]
+
+
+def read_study_labels(table: Path, finding: str) -> list[tuple[Row, Example]]:
+    """Each row of a table of accession numbers, as an example that has no image yet."""
+    rows = _labelled_rows(table, {"accession": ACCESSION_HEADINGS}, ("accession", "label"))
+    named = _lists_findings(rows, finding)
+    return [(row, _example(row, Path(), finding, named)) for row in rows]
+
+
+def _labelled_rows(
+    table: Path, key: Mapping[str, Sequence[str]], required: Sequence[str]
+) -> list[Row]:
+    rows = [
+        row
+        for row in read_table(table, {**key, **_COLUMNS}, required)
+        if row.cells["label"] or not row.cells.get("review")  # a reader who could not tell
+    ]
+    if not rows:
+        raise DataError(f"{table}: no review in it has a label")
+    for row in rows:
+        for column in required:
+            if not row.cells[column]:
+                raise DataError(f"{row.where}: the {column} is empty")
+    return rows
+
+
+def _lists_findings(rows: Sequence[Row], finding: str) -> bool:
+    return any(fold(finding) in _names(row.cells["label"]) for row in rows)
 
 
 def _names(label: str) -> frozenset[str]:
@@ -126,13 +169,15 @@ def _example(row: Row, path: Path, finding: str, named: bool) -> Example:
     age = re.fullmatch(r"(\d{1,3})(?:[.,]\d+)? ?(?:y|years?)?", row.cells.get("age", "").lower())
     return Example(
         path=path,
-        patient=patient_key(row.cells["patient"]),
+        patient=patient_key(row.cells.get("patient", "")),
         positive=positive,
         findings=findings,
         view=row.cells.get("view", "").upper(),
         sex=row.cells.get("sex", "")[:1].upper(),
         age=int(age[1]) if age else None,
         split=row.cells.get("split", ""),
+        device=row.cells.get("device", ""),
+        reviewed=bool(row.cells.get("review")),
     )
 
 
@@ -177,3 +222,8 @@ def auxiliary_truth(example: Example, name: str) -> bool | None:
 def tally(examples: Sequence[Example]) -> tuple[int, int, int]:
     """Images, patients and positive images."""
     return len(examples), len({e.patient for e in examples}), sum(e.positive for e in examples)
+
+
+def caveat(examples: Iterable[Example]) -> str:
+    """What must stand beside any figure from these."""
+    return BIASED_SAMPLE if any(example.reviewed for example in examples) else ""

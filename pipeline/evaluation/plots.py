@@ -30,7 +30,7 @@ def plots(judged: Sequence[Observation], evaluation: Evaluation) -> dict[str, st
     figures = {
         "ROC": _by_protocol(judged, evaluation, roc, "False-positive rate", "True-positive rate"),
         "Risk and coverage": _by_protocol(judged, evaluation, risk_coverage, "Coverage", "Risk"),
-        "Reliability, and the router's AUROC by view, sex and age": (last := _figure()),
+        "Reliability, and the router's AUROC by group": (last := _figure()),
     }
     left, right = last.subplots(1, 2)
     _reliability(left, predictions(judged)[evaluation.router])
@@ -60,7 +60,7 @@ def _by_protocol(
     panels = figure.subplots(1, len(evaluation.protocols), squeeze=False)[0]
     for axes, name in zip(panels, evaluation.protocols, strict=True):
         protocol = PROTOCOLS[name]
-        chosen = [o for o in judged if protocol.includes(o.example)]
+        chosen = protocol.select(judged)
         axes.set_prop_cycle(color=_MEMBER_COLOURS)
         for system, made in predictions(chosen).items():
             points = curve(made, protocol.weights(made, np.ones(len(chosen))))

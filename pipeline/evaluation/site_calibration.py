@@ -1,7 +1,9 @@
 """Fitting a site profile."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from pipeline.errors import DataError
 from pipeline.evaluation.bounds import trials_needed, upper_bound
@@ -12,10 +14,11 @@ from pipeline.evaluation.operating_points import (
     fit_modes,
     fit_probabilities,
 )
+from pipeline.evaluation.rates import fate, rates, with_rates
 from pipeline.evaluation.reference_fit import fit_site_reference, look_alike_groups
 from pipeline.evaluation.site_images import SiteImage
 from pipeline.models.bundle import Bundle
-from pipeline.models.site import SiteProfile, SiteTuning
+from pipeline.models.site import SiteProfile, SiteRates, SiteTuning
 from pipeline.models.tuning import Mode, Thresholds, Tuning
 from pipeline.routing.evidence import Familiarity
 
@@ -31,6 +34,8 @@ class Goal:
     max_raised: float | None = None
     miss_rate: float | None = None
     """Needs labels."""
+    caveat: str = ""
+    """What is wrong with them."""
 
 
 def require_enough_positives(patients: int, miss_rate: float) -> None:
@@ -43,7 +48,9 @@ def require_enough_positives(patients: int, miss_rate: float) -> None:
         )
 
 
-def fit_site(images: Sequence[SiteImage], bundle: Bundle, goal: Goal) -> SiteProfile:
+def fit_site(
+    images: Sequence[SiteImage], bundle: Bundle, goal: Goal, mode: Mode = Mode.DEFAULT
+) -> SiteProfile:
     if len(images) < FEWEST_IMAGES:
         raise DataError(
             f"too few images: {len(images)} frontal chests are usable, and a profile needs at least "
@@ -75,8 +82,32 @@ def fit_site(images: Sequence[SiteImage], bundle: Bundle, goal: Goal) -> SitePro
         tuned = _for_miss_rate(films, bundle, goal.miss_rate)
     elif goal.max_raised:
         tuned = _for_share_raised(films, bundle, goal.max_raised)
-    counted = len(set(patients)) if known else None
-    return SiteProfile(images=len(images), patients=counted, tuned=tuned, reference=reference)
+    if tuned and goal.caveat:  # a biased sample says nothing of the rates to expect
+        tuned = tuned.model_copy(update={"basis": f"{tuned.basis} {goal.caveat}"})
+    elif tuned:
+        tuned = tuned.model_copy(update={"tuning": with_rates(films, tuned.tuning)})
+        images = [
+            replace(image, fate=fate(film, tuned.tuning, mode))
+            for image, film in zip(images, films, strict=True)
+        ]
+    return SiteProfile(
+        images=len(images),
+        patients=len(set(patients)) if known else None,
+        tuned=tuned,
+        rates=None if goal.caveat else _site_rates(images, bundle, mode),
+        reference=reference,
+    )
+
+
+def _site_rates(images: Sequence[SiteImage], bundle: Bundle, mode: Mode) -> SiteRates | None:
+    by_device = defaultdict(list)
+    for image in images:
+        if image.fate:
+            by_device[image.device].append(image.fate)
+    if len(everything := list(chain(*by_device.values()))) < FEWEST_IMAGES:
+        return None
+    devices = {name: rates(own) for name, own in by_device.items() if len(own) >= FEWEST_IMAGES}
+    return SiteRates(bundle=bundle.checksum, mode=mode, overall=rates(everything), devices=devices)
 
 
 def _with_default(tuning: Tuning, thresholds: Thresholds) -> Tuning:

@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydicom import Dataset
+
 from pipeline.evaluation.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, ImageFolder, patient_key
+from pipeline.evaluation.rates import Fate
 from pipeline.evaluation.tables import read_table
-from pipeline.ingest.header import header_text
+from pipeline.ingest.header import device_name, header_text
 from pipeline.ingest.sources import open_source
 from pipeline.progress import Track
 from pipeline.signals.classifier import Scores
@@ -22,6 +25,9 @@ class SiteImage:
     """Empty if it is not known."""
     scores: Scores | None = None
     positive: bool = False
+    device: str = ""
+    fate: Fate | None = None
+    """With the bundle's own thresholds."""
 
 
 @dataclass
@@ -34,6 +40,7 @@ class SiteImages:
 class Known:
     patient: str = ""
     positive: bool = False
+    device: str = ""
 
 
 def read_patients(table: Path, files: Sequence[Path]) -> dict[Path, Known]:
@@ -61,13 +68,15 @@ def measure_site(
         else:
             seen.add(findings.radiograph.digest)
             scores = findings.signals.reading.scores() if with_scores else None
-            patient = files[file].patient or _patient_in_header(file)
+            known, header = files[file], open_source(file, header_only=True).header or Dataset()
             images.usable.append(
-                SiteImage(findings.signals.radiomics, patient, scores, files[file].positive)
+                SiteImage(
+                    findings.signals.radiomics,
+                    known.patient or header_text(header, "PatientID"),
+                    scores,
+                    known.positive,
+                    known.device or device_name(header),
+                    (findings.verdict.outcome, findings.verdict.probability or 0),
+                )
             )
     return images
-
-
-def _patient_in_header(file: Path) -> str:
-    header = open_source(file, header_only=True).header
-    return "" if header is None else header_text(header, "PatientID")

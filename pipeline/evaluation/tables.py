@@ -14,6 +14,10 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 
 
+class NoHeaderError(DataError):
+    """No line names the required columns."""
+
+
 @dataclass(frozen=True)
 class Row:
     where: str
@@ -32,14 +36,8 @@ def read_table(
 
     `columns` gives the headings that each column may have. Other columns are ignored.
     """
-    try:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise DataError(f"{path}: is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
-        text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
-    except OSError as error:
-        raise DataError(f"{path}: cannot be read: {error.strerror}") from error
     names = {fold(heading): name for name, headings in columns.items() for heading in headings}
-    lines = io.StringIO(text).readlines()
+    lines = _lines(path)
     try:
         for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
             for separator in _SEPARATORS:
@@ -50,10 +48,37 @@ def read_table(
     except csv.Error as error:
         raise DataError(f"{path}: is not a readable table: {error}") from error
     wanted = ", ".join(" or ".join(f'"{h}"' for h in columns[name][:2]) for name in required)
-    raise DataError(
+    raise NoHeaderError(
         f"{path}: no header row names the columns {wanted}. "
         'If it has them, save the sheet as "CSV UTF-8"'
     )
+
+
+def read_list(path: Path, column: str) -> list[Row]:
+    """One value to a line, with no header."""
+    rows = []
+    for number, line in enumerate(_lines(path), 1):
+        value = line.strip(_SEPARATORS + " \r\n").strip('"').strip()
+        if set(value) & set(_SEPARATORS + "\0"):
+            raise DataError(
+                f'{path}, line {number}: has more than one value, and no header row names "{column}". '
+                'If there is one, save the sheet as "CSV UTF-8"'
+            )
+        if value:
+            rows.append(Row(f"{path}, line {number}", {column: value}))
+    if not rows:
+        raise DataError(f"{path}: is empty")
+    return rows
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise DataError(f"{path}: is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
+        text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read: {error.strerror}") from error
+    return io.StringIO(text).readlines()
 
 
 def _rows(

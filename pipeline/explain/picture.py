@@ -105,12 +105,16 @@ def _film(radiograph: Radiograph, heat: NDArray[np.float32] | None) -> Image.Ima
     return strip
 
 
-def _overlay(film: Image.Image, heat: NDArray[np.float32]) -> Image.Image:
+def heat_layer(heat: NDArray[np.float32]) -> Image.Image:
     """Inferno rises steadily in brightness. Weak evidence stays clear, so the film shows."""
     colours = cv2.applyColorMap((heat * 230).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
     opacity = 0.5 * np.clip((heat - _FAINTEST_HEAT) / 0.3, 0, 1)
-    mask = Image.fromarray((opacity * 255).astype(np.uint8))
-    return Image.composite(Image.fromarray(colours), film, mask)
+    return Image.fromarray(np.dstack([colours, (opacity * 255).astype(np.uint8)]))
+
+
+def _overlay(film: Image.Image, heat: NDArray[np.float32]) -> Image.Image:
+    film.paste(layer := heat_layer(heat), mask=layer)
+    return film
 
 
 def _legend() -> Image.Image:

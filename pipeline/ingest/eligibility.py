@@ -14,7 +14,7 @@ from pydicom import Dataset, uid
 
 from pipeline import product
 from pipeline.ingest.eligibility_rules import EligibilityRules
-from pipeline.ingest.header import header_date, header_text, taken_at
+from pipeline.ingest.header import age_in_years, header_text, taken_at
 from pipeline.verdict import Cause, Outcome, Verdict
 
 RADIOGRAPH_CLASSES = (
@@ -24,7 +24,6 @@ RADIOGRAPH_CLASSES = (
     uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
     uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
 )
-_YEARS_PER_UNIT = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1, "": 1}
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ def check_header(header: Dataset | None, rules: EligibilityRules) -> Eligibility
     if header is None:
         return Eligibility()
     chest, frontal = _is_chest(header, rules), _is_frontal(header, rules)
-    age = _age_in_years(header)
+    age = age_in_years(header)
     derivation = _words(header, "SeriesDescription", "ImageType", "DerivationDescription")
     skips = (
         (_is_ai_result(header, rules), Cause.AI_RESULT, "it is the result of an AI"),
@@ -154,15 +153,3 @@ def _is_frontal(header: Dataset, rules: EligibilityRules) -> bool | None:
     if stated and len(described) == 2:  # "PA and lateral" describes the study, not this image
         return _agreed(stated)
     return _agreed(stated | described)
-
-
-def _age_in_years(header: Dataset) -> float | None:
-    stated = re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", header_text(header, "PatientAge").upper())
-    # Anonymisers write zero years; an infant's age comes in days, weeks or months.
-    if stated and (int(stated[1]) or stated[2] in ("D", "W", "M")):
-        return int(stated[1]) * _YEARS_PER_UNIT[stated[2]]
-    born, taken = header_date(header, "PatientBirthDate"), taken_at(header)
-    # An anonymiser may give both dates one value, which a newborn's age of zero tells apart.
-    if born and taken and (born < (studied := taken.date()) or (stated and born == studied)):
-        return studied.year - born.year - ((studied.month, studied.day) < (born.month, born.day))
-    return None

@@ -1,5 +1,7 @@
 """The words and limits by which a header is judged."""
 
+from typing import Self
+
 from pydantic import Field
 
 from pipeline.settings import Strict
@@ -55,6 +57,12 @@ class EligibilityRules(Strict):
     """Words that mark a processed copy, in the series description, image type or derivation."""
     ai_words: tuple[str, ...] = _list("ai, cad, heatmap, heat map, saliency")
     """Words in a Secondary Capture's series description that mark another AI's result."""
+
+    def for_past_studies(self) -> Self:
+        """An old film that someone chose is wanted, whoever sends it."""
+        return self.model_copy(
+            update={"max_film_age_days": None, "senders": (), "skipped_senders": ()}
+        )
 
     def leaves_out(self, sender: str) -> bool:
         """`sender` is a calling AE title. A file has none, and passes."""

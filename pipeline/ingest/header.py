@@ -6,6 +6,8 @@ from datetime import date, datetime, time, tzinfo
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
+_YEARS_PER_UNIT = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1, "": 1}
+
 
 def header_text(header: Dataset, keyword: str) -> str:
     """An element as text, or nothing if it is absent or cannot be parsed."""
@@ -17,6 +19,15 @@ def header_text(header: Dataset, keyword: str) -> str:
         return " ".join(str(part).strip() for part in parts if part is not None)
     except Exception:  # pydicom parses an element on first use, and fails in many ways
         return ""
+
+
+def stored_text(header: Dataset, keyword: str) -> str:
+    """As any database can hold it. The standard allows 64 characters, and senders write more."""
+    return header_text(header, keyword)[:200].replace("\0", "").encode(errors="replace").decode()
+
+
+def device_name(header: Dataset) -> str:
+    return stored_text(header, "StationName") or stored_text(header, "ManufacturerModelName")
 
 
 def header_date(header: Dataset, keyword: str) -> date | None:
@@ -51,4 +62,16 @@ def taken_at(header: Dataset) -> datetime | None:
             hour, minute, second = map(int, stated.groups("0")) if stated else (23, 59, 59)
             zone = header_zone(header) or datetime.now().astimezone().tzinfo
             return datetime.combine(day, time(hour, minute, second), zone)
+    return None
+
+
+def age_in_years(header: Dataset) -> float | None:
+    stated = re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", header_text(header, "PatientAge").upper())
+    # Anonymisers write zero years; an infant's age comes in days, weeks or months.
+    if stated and (int(stated[1]) or stated[2] in ("D", "W", "M")):
+        return int(stated[1]) * _YEARS_PER_UNIT[stated[2]]
+    born, taken = header_date(header, "PatientBirthDate"), taken_at(header)
+    # An anonymiser may give both dates one value, which a newborn's age of zero tells apart.
+    if born and taken and (born < (studied := taken.date()) or (stated and born == studied)):
+        return studied.year - born.year - ((studied.month, studied.day) < (born.month, born.day))
     return None

@@ -61,6 +61,14 @@ class Thresholds(Strict):
     """An abstain suggests the finding from this probability up."""
 
 
+class Rates(Strict):
+    """What became of the films that were calibrated on. Drift is measured from these."""
+
+    positive: Share
+    abstain: Share
+    median_probability: Share
+
+
 class Tuning(Strict):
     prevalence: Share
     """The share of positives among the images that the probabilities were fitted to."""
@@ -71,6 +79,7 @@ class Tuning(Strict):
     """Each member's mean logit, for pooling only some of them."""
     committee: Curve
     modes: Mapping[Mode, Thresholds]
+    rates: Mapping[Mode, Rates] = {}
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -1,0 +1,1 @@
+"""Fetching past chest studies from the PACS, to validate on. Nothing is sent back."""

@@ -1,0 +1,80 @@
+"""Retrieving one series, by C-GET or C-MOVE. Each returns what went wrong, if anything did."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from pydicom import Dataset
+from pynetdicom import evt
+
+from node.backfill.finding import Series
+from node.config import NodeSettings
+from node.delivery.association import Caller
+from node.delivery.sender import UnreachableError
+from node.intake.admission import Admission
+from node.intake.scp import OUT_OF_RESOURCES, SUCCESS, TOO_LARGE, StorageScp
+from node.network import STUDY_ROOT_GET, STUDY_ROOT_MOVE
+from node.service import threads
+from pipeline.errors import describe
+from pipeline.ingest.decoding import DECODABLE_SYNTAXES
+from pipeline.ingest.eligibility import RADIOGRAPH_CLASSES
+
+Fetch = Callable[[Series], str | None]
+
+_Answers = Iterable[tuple[Dataset, Dataset | None]]
+
+
+def get(pacs: Caller, admission: Admission, node: NodeSettings, series: Series) -> str | None:
+    ours: list[str] = []
+
+    def store(event: evt.Event) -> int:
+        if len(content := event.encoded_dataset()) > node.max_object_mb * 2**20:
+            ours.append(f"an image is over the limit of {node.max_object_mb} MiB")
+            return TOO_LARGE
+        file, peer = admission.new_file(), event.assoc.acceptor
+        try:
+            file.touch(0o600)
+            file.write_bytes(content)
+            admission.admit(file, peer.ae_title, peer.address)
+        except Exception as error:
+            ours.append(describe(error))
+            return OUT_OF_RESOURCES
+        finally:
+            file.unlink(missing_ok=True)
+        return SUCCESS
+
+    # A context for each syntax, so that the PACS need not convert anything.
+    taken = [(kind, syntax) for kind in RADIOGRAPH_CLASSES for syntax in DECODABLE_SYNTAXES]
+    with pacs.association([STUDY_ROOT_GET], taken, store) as association:
+        if STUDY_ROOT_GET not in {c.abstract_syntax for c in association.accepted_contexts}:
+            raise UnreachableError(
+                f"{pacs.name} does not offer C-GET; use --move-to and --move-port"
+            )
+        problem = _problem(pacs, association.send_c_get(series.identifier(), STUDY_ROOT_GET))
+    return ours[0] if ours else problem
+
+
+@contextmanager
+def moving(pacs: Caller, admission: Admission, receiver: NodeSettings) -> Iterator[Fetch]:
+    """The images come to a receiver of our own. At the node's they would be live cases."""
+    scp = StorageScp(receiver, admission, port_setting="--move-port")
+    with threads([scp.run]):
+        yield partial(_move, pacs, receiver.ae_title)
+
+
+def _move(pacs: Caller, title: str, series: Series) -> str | None:
+    with pacs.association([STUDY_ROOT_MOVE]) as association:
+        if not association.is_established:
+            raise UnreachableError(f"{pacs.name} does not offer C-MOVE; leave out --move-to")
+        answers = association.send_c_move(series.identifier(), title, STUDY_ROOT_MOVE)
+        problem = _problem(pacs, answers)
+    return problem and f"{problem}; check that it knows and reaches --move-to at --move-port"
+
+
+def _problem(pacs: Caller, answers: _Answers) -> str | None:
+    last = [Dataset(), *(answer for answer, _ in answers)][-1]
+    if (status := last.get("Status")) is None:
+        raise UnreachableError(
+            f"{pacs.name} broke off a retrieval; check that our AE title may retrieve there"
+        )
+    return f"{pacs.name} ended the retrieval with status {status:04X}" if status else None

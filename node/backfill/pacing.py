@@ -1,0 +1,62 @@
+"""When the next past study may be fetched."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from node.config import Config
+from node.data_folder import is_in_use
+from node.ledger.cases import Cases
+from node.ledger.fetched import unfinished
+from node.service import threads
+from node.workers.pool import WorkerKeeper
+
+# Workers take the newest case at every second turn, so a live film waits for two of these at most.
+MOST_IN_HAND = 4
+_RECHECK_SECONDS = 0.2
+
+
+class Pacer:
+    """The node's workers triage what is fetched. While no node runs, a worker of our own does."""
+
+    def __init__(
+        self,
+        config: Config,
+        cases: Cases,
+        per_minute: float,
+        stack: ExitStack,
+        tell: Callable[[str], None],
+    ) -> None:
+        self._config, self._cases, self._stack, self._tell = config, cases, stack, tell
+        self._gap, self._next = 60 / per_minute, time.monotonic()
+        self._changed = threading.Event()
+        self._worker: WorkerKeeper | None = None
+
+    def wait_for_a_turn(self) -> None:
+        time.sleep(max(self._next - time.monotonic(), 0))
+        self._wait(lambda live, past: not live and past < MOST_IN_HAND)
+        self._next = time.monotonic() + self._gap
+
+    def wait_for_results(self) -> None:
+        self._wait(lambda _, past: not past)
+
+    def _wait(self, clear: Callable[[int, int], bool]) -> None:
+        since, told = time.monotonic(), False
+        while not clear(*(counts := unfinished(self._cases.engine))):
+            self._see_that_someone_works()
+            if not told and time.monotonic() - since > 30:
+                self._tell(
+                    "Waiting for workers to finish {} live and {} past cases.".format(*counts)
+                )
+                told = True
+            self._changed.wait(_RECHECK_SECONDS)
+            self._changed.clear()
+
+    def _see_that_someone_works(self) -> None:
+        if self._worker:
+            self._worker.wake.set()
+        elif not (self._config.cluster or is_in_use(self._config.node.data_dir)):
+            self._cases.release(crashed=False)  # whoever holds a lease is gone
+            self._worker = WorkerKeeper("backfill", self._config, self._cases, self._changed.set)
+            self._stack.enter_context(threads([self._worker.run], self._worker.wake.set))

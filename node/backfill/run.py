@@ -1,0 +1,110 @@
+"""One backfill, from the questions to the last result."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+
+from filelock import FileLock, Timeout
+
+from node.backfill.fetching import Fetch, get, moving
+from node.backfill.finding import Series, chest_series
+from node.backfill.pacing import Pacer
+from node.backfill.wanted import Wanted
+from node.config import Config, NodeSettings
+from node.delivery.association import Caller
+from node.delivery.destinations import DicomDestination
+from node.durable import make_folder
+from node.intake.admission import Admission
+from node.intake.spool import Spool
+from node.ledger.cases import Cases
+from node.ledger.database import open_ledger
+from node.ledger.fetched import note_fetched, past_outcomes, was_fetched
+from pipeline.errors import SettingsError
+from pipeline.triage_settings import check_files
+
+_LEAST_TIMEOUT_SECONDS = 300  # an old study may lie on tape
+_ROOM_MULTIPLE = 2  # so that a backfill never fills the disk to where live images are refused
+_MOST_FAILURES_IN_A_ROW = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    source: DicomDestination
+    per_minute: float
+    receiver: NodeSettings | None
+    """For C-MOVE. Without it, C-GET is used."""
+    user: str
+
+
+@dataclass
+class Summary:
+    fetched: int = 0
+    had: int = 0
+    no_chest: int = 0
+    """Those three count studies."""
+    not_found: list[str] = field(default_factory=list)
+    failures: Counter[str] = field(default_factory=Counter)
+    outcomes: dict[str, int] = field(default_factory=dict)
+
+
+def backfill(
+    config: Config, job: Job, wanted: Iterable[Wanted], tell: Callable[[str], None]
+) -> Summary:
+    check_files(config.triage)
+    spool, summary, started = Spool(config.node.data_dir, "backfill"), Summary(), time.time()
+    patient = {"timeout_seconds": max(job.source.timeout_seconds, _LEAST_TIMEOUT_SECONDS)}
+    asker, retriever = (
+        Caller(peer, config.node.ae_title)
+        for peer in (job.source, job.source.model_copy(update=patient))
+    )
+    with ExitStack() as stack:
+        _be_the_only_one(spool, stack)
+        ledger = open_ledger(spool.root, config.cluster)
+        stack.callback(ledger.dispose)
+        cases = Cases(ledger)
+        cases.note("backfill", job.user, f'from "{job.source.name}"')
+        admission = Admission(
+            spool, cases, lambda: None, _ROOM_MULTIPLE * config.node.min_free_mb, past=True
+        )
+        fetch: Fetch = partial(get, retriever, admission, config.node)
+        if job.receiver:
+            fetch = stack.enter_context(moving(retriever, admission, job.receiver))
+        pacer, in_a_row = Pacer(config, cases, job.per_minute, stack, tell), 0
+        for each in wanted:
+            studies = chest_series(asker, each, config.triage.eligibility.for_past_studies())
+            if not studies and each.keyword == "AccessionNumber":
+                summary.not_found.append(each.name)
+            for study in studies:
+                if not (new := [s for s in study if not was_fetched(ledger, s.series_uid)]):
+                    summary.had += bool(study)
+                    summary.no_chest += not study
+                    continue
+                pacer.wait_for_a_turn()
+                admission.require_room()
+                problems = [problem for series in new if (problem := _take(fetch, series, cases))]
+                summary.failures.update(problems[:1])
+                summary.fetched += not problems
+                if (in_a_row := in_a_row + 1 if problems else 0) >= _MOST_FAILURES_IN_A_ROW:
+                    raise SettingsError(f"{in_a_row} studies in a row failed: {problems[0]}")
+        pacer.wait_for_results()
+        summary.outcomes = past_outcomes(ledger, started)
+    return summary
+
+
+def _take(fetch: Fetch, series: Series, cases: Cases) -> str | None:
+    asked = cases.clock()  # before its images arrive, so the mark never outlives them
+    if not (problem := fetch(series)):
+        note_fetched(cases.engine, series.series_uid, asked)
+    return problem
+
+
+def _be_the_only_one(spool: Spool, stack: ExitStack) -> None:
+    make_folder(spool.root)
+    try:  # not a .lock, which would say that a node is running
+        stack.enter_context(FileLock(spool.root / "backfill.busy", timeout=0, mode=0o600))
+    except Timeout as error:
+        raise SettingsError(f"another backfill is running on {spool.root}") from error
+    spool.clear_incoming()

@@ -1,0 +1,114 @@
+"""`atcxr backfill`."""
+
+import logging
+import os
+from datetime import date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from node.cli import options
+from node.cli.terminal import fail, say, track
+from node.logs import configure_logging
+from pipeline.errors import SettingsError
+
+if TYPE_CHECKING:
+    from node.config import Config, NodeSettings
+    from node.delivery.destinations import DicomDestination
+
+_DATES = ["%Y-%m-%d", "%Y%m%d"]
+_NAMED = 10
+
+
+def backfill(
+    numbers: Annotated[list[str] | None, typer.Argument(help="Accession numbers.")] = None,
+    accessions: Annotated[
+        Path | None,
+        typer.Option(help="A file of them: one to a line, or a table with an accession column."),
+    ] = None,
+    first: Annotated[
+        datetime | None,
+        typer.Option(
+            "--from", formats=_DATES, metavar="DATE", help="The first study date, as 2026-01-31."
+        ),
+    ] = None,
+    last: Annotated[
+        datetime | None,
+        typer.Option("--to", formats=_DATES, metavar="DATE", help="The last. [default: today]"),
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option(help="The DICOM destination to ask, if there are several.")
+    ] = None,
+    per_minute: Annotated[
+        float, typer.Option(min=0.01, help="The most studies to fetch a minute.")
+    ] = 60,
+    move_to: Annotated[
+        str | None,
+        typer.Option(help="Use C-MOVE to this AE title, which is not the node's. [default: C-GET]"),
+    ] = None,
+    move_port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The port that the PACS knows for that title.")
+    ] = 11113,
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+) -> None:
+    """Fetch and triage past chest studies. Nothing is sent back. Run it again to resume."""
+    from node.backfill import run, wanted
+    from node.cli.ledger_access import require_own_folder, user
+    from node.config_file import load_config
+
+    if bool(first) == bool(numbers or accessions) or (last and not first):
+        raise SettingsError("give either --from and --to, or accession numbers")
+    if first:
+        questions = wanted.days(first.date(), last.date() if last else date.today())
+    else:
+        typed = [(f"argument {place}", text) for place, text in enumerate(numbers or (), 1)]
+        questions = wanted.accessions([*typed, *(wanted.listed(accessions) if accessions else ())])
+    settings = load_config(config, os.environ)
+    require_own_folder(settings.node.data_dir)
+    receiver = _receiver(settings.node, move_to, move_port) if move_to else None
+    job = run.Job(_source(settings, source), per_minute, receiver, user())
+    configure_logging(logging.WARNING)
+    done = run.backfill(
+        settings, job, track(questions, "Fetching"), lambda text: say(text, stderr=True)
+    )
+
+    say(
+        f"Studies: {done.fetched} fetched, {done.had} fetched before, {done.no_chest} with no chest film."
+    )
+    say(
+        "New images: "
+        + (", ".join(f"{n} {name}" for name, n in done.outcomes.items()) or "none")
+        + "."
+    )
+    say(f"Nothing was sent. Images are kept for {settings.retention.files_days:g} days.")
+    if done.not_found:
+        fail(
+            f"the PACS has no study for {len(done.not_found)} accession numbers; check for dropped "
+            f"leading zeros: {'; '.join(done.not_found[:_NAMED])}"
+        )
+    for problem, count in done.failures.items():
+        fail(f"{count} studies failed, and running this again tries them again: {problem}")
+    raise typer.Exit(bool(done.not_found or done.failures))
+
+
+def _source(config: "Config", name: str | None) -> "DicomDestination":
+    known = [d for d in config.destinations if d.kind == "dicom"]
+    if len(chosen := [d for d in known if name in (None, d.name)]) != 1:
+        raise SettingsError(
+            '--source must name the PACS, as one destination of kind "dicom"; '
+            f"the config has {', '.join(d.name for d in known) or 'none'}"
+        )
+    return chosen[0]
+
+
+def _receiver(node: "NodeSettings", title: str, port: int) -> "NodeSettings":
+    from pipeline.settings import from_arguments
+
+    if title.strip().upper() == node.ae_title.upper() or port == node.port:
+        raise SettingsError(
+            "--move-to and --move-port must not be the node's own, which would answer old films as "
+            "live ones. Add a second AE title and port to the PACS"
+        )
+    own = {"ae_title": title, "port": port, "check_called_title": True}
+    return from_arguments(type(node), **dict(node) | own)

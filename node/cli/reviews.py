@@ -1,0 +1,48 @@
+"""`atcxr reviews`."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from node.cli import options
+from node.cli.terminal import say
+
+
+def reviews(
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The table to write.")] = Path(
+        "reviews.csv"
+    ),
+    images: Annotated[
+        Path | None,
+        typer.Option(
+            file_okay=False, help="Also copy their images here, beyond retention's reach."
+        ),
+    ] = None,
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+) -> None:
+    """Export the console's reviews as a label table. It names patients, and so do the images."""
+    from node.cli.ledger_access import opened, user
+    from node.intake.spool import Spool
+    from node.ledger.cases import Cases
+    from node.ledger.reviews import reviewed_cases
+    from node.review_table import review_table
+    from pipeline.evaluation.labels import BIASED_SAMPLE
+
+    with opened(config) as (settings, ledger):
+        reviewed = list(reviewed_cases(ledger))
+        Cases(ledger).note("exported", user(), "reviews and images" if images else "reviews")
+    usual = os.umask(0o077)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(review_table(reviewed))
+        for case in reviewed:
+            if images and case.usable:
+                (folder := images / case.case_id[:2]).mkdir(parents=True, exist_ok=True)
+                image = Spool(settings.node.data_dir).image(case.case_id)
+                shutil.copyfile(image, folder / image.name)
+    finally:
+        os.umask(usual)
+    say(f"Wrote {len(reviewed)} reviews to {out}. {BIASED_SAMPLE}")

@@ -1,0 +1,81 @@
+"""The console as one application, with its guards and its ways of failing."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from http import HTTPStatus
+from pathlib import Path
+
+import sqlalchemy as sa
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from node.config import Config
+from node.console import api, guard, monitoring, pages
+from node.console.backend import Backend
+from node.console.rendering import render
+from node.drift.alerts import Expected
+from node.intake.access import Rejections
+from node.ledger.cases import Cases
+from pipeline import product
+from pipeline.errors import describe
+
+log = logging.getLogger(__name__)
+
+
+def console_app(config: Config, ledger: sa.Engine) -> FastAPI:
+    settings = config.console
+    assert settings
+    app = FastAPI(
+        title=product.NAME,
+        version=product.VERSION,
+        description=f"Times are seconds since 1970. {product.RESEARCH_USE}",
+        docs_url=None,  # those pages load scripts from the internet
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    sign_in = guard.SignIn(settings, Rejections(Cases(ledger).note))
+    app.state.backend = Backend(config, ledger, Expected.of(config.triage), sign_in)
+    for router in (pages.router, api.router, monitoring.router):
+        app.include_router(router)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.exception_handler(HTTPException)(_failure)
+    app.exception_handler(RequestValidationError)(_failure)
+
+    @app.middleware("http")
+    async def guarded(
+        request: Request, answer: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        try:
+            guard.check_request(request, settings)
+            response = await answer(request)
+        except Exception as error:
+            response = _failure(request, error)
+        response.headers.update(guard.HEADERS)
+        return response
+
+    return app
+
+
+def _failure(request: Request, error: Exception) -> Response:
+    headers: Mapping[str, str] | None = None
+    if isinstance(error, HTTPException):
+        status, detail, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, RequestValidationError):
+        status, detail = 422, "; ".join(f"{e['loc'][:2][-1]}: {e['msg']}" for e in error.errors())
+    elif isinstance(error, sa.exc.SQLAlchemyError):
+        status, detail = 503, "The ledger does not answer. Run atcxr doctor on the node."
+    else:
+        status, detail = 500, f"The console failed: {describe(error)}."
+    if status >= 500:
+        log.error("%s", detail)
+    path = request.scope["path"]
+    if path.startswith("/api/"):
+        return JSONResponse({"detail": detail}, status, headers)
+    if path in ("/healthz", "/readyz", "/metrics"):
+        return PlainTextResponse(f"{detail}\n", status, headers)
+    page = render(request, "failure", status, title=HTTPStatus(status).phrase, detail=detail)
+    page.headers.update(headers or {})
+    return page

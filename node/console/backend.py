@@ -1,0 +1,49 @@
+"""What every route is handed: the node's parts, and who is asking."""
+
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+import sqlalchemy as sa
+from fastapi import Depends, Request
+
+from node.config import Config
+from node.console.guard import SignIn
+from node.drift.alerts import Expected
+from node.intake.spool import Spool
+
+
+@dataclass(frozen=True)
+class Backend:
+    config: Config
+    ledger: sa.Engine
+    expected: Expected
+    sign_in: SignIn
+
+    @property
+    def spool(self) -> Spool:
+        return Spool(self.config.node.data_dir)
+
+    @property
+    def destinations(self) -> list[str]:
+        return [destination.name for destination in self.config.resolved_destinations]
+
+    @property
+    def pixels_since(self) -> float:
+        return time.time() - self.config.retention.files_days * 86400
+
+
+def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+Node = Annotated[Backend, Depends(_backend)]
+
+
+def signed_in(request: Request, node: Node) -> str:
+    request.state.user = user = node.sign_in.user(request)
+    return user
+
+
+User = Annotated[str, Depends(signed_in)]

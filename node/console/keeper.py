@@ -1,0 +1,69 @@
+"""The console's process. It is apart so that no page can slow or stop intake."""
+
+import logging
+import multiprocessing
+import signal
+import socket
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from node.config import Config
+from pipeline.errors import SettingsError
+
+log = logging.getLogger(__name__)
+
+_PAUSE_SECONDS = 2
+
+
+def _serve(config: Config, listener: socket.socket, pipe: Connection, log_level: int) -> None:
+    for ignored in (signal.SIGINT, signal.SIGTERM):  # the node decides when it stops
+        signal.signal(ignored, signal.SIG_IGN)
+    from node.console.server import serve  # here, so that only this process loads the web libraries
+
+    serve(config, listener, pipe, log_level)
+
+
+class ConsoleKeeper:
+    """Listens from the moment that it is made, so a browser waits instead of being refused."""
+
+    def __init__(self, config: Config) -> None:
+        assert config.console
+        self._config, host, port = config, config.console.host, config.console.port
+        if config.console.tls:
+            config.console.tls.context()
+        try:
+            family, *_ = socket.getaddrinfo(host, port)[0]
+            self._listener = socket.create_server((host, port), family=family)
+        except OSError as error:
+            raise SettingsError(
+                f"the console cannot listen on {host}:{port}: {str(error.strerror).split(' (while')[0]}; "
+                "change console.host or console.port, or stop the program that holds the port"
+            ) from error
+        self.url = config.console.url(self._listener.getsockname()[1])
+
+    def close(self) -> None:
+        self._listener.close()
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            with suppress(OSError):
+                self._keep_one(stop)
+            if not stop.is_set():
+                log.error("the console stopped, and is being started again")
+                stop.wait(_PAUSE_SECONDS)
+
+    def _keep_one(self, stop: threading.Event) -> None:
+        context = multiprocessing.get_context("spawn")
+        pipe, their_end = context.Pipe()
+        arguments = (self._config, self._listener, their_end, log.getEffectiveLevel())
+        process = context.Process(target=_serve, args=arguments, name="console")
+        process.start()
+        their_end.close()
+        log.info("the console is at %s, as process %d", self.url, process.pid)
+        with pipe:
+            while process.is_alive() and not stop.wait(0.5):
+                pass
+        process.join(_PAUSE_SECONDS)
+        process.kill()
+        process.join()

@@ -1,0 +1,56 @@
+"""A case's film, and the see-through pictures that lie over it."""
+
+import io
+from enum import StrEnum
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from pipeline.explain.picture import heat_layer
+from pipeline.ingest.sources import read_radiograph
+
+
+class Layer(StrEnum):
+    FILM = "film"
+    HEAT_MAP = "heat_map"
+    LUNGS = "lungs"
+    RIBS = "ribs"
+    DEVICES = "devices"
+
+
+_COLOURS = {Layer.LUNGS: "#56e0ff", Layer.RIBS: "#f0e442", Layer.DEVICES: "#ff7ad9"}
+
+
+def available_layers(image: Path | None, results: Path) -> list[Layer]:
+    if not (image and image.exists()):
+        return []
+    return [Layer.FILM, *(layer for layer in Layer if (results / f"{layer}.png").exists())]
+
+
+def layer_png(layer: Layer, image: Path, results: Path) -> bytes:
+    if layer is Layer.FILM:
+        picture = Image.fromarray(read_radiograph(image).canvas)
+    else:
+        with Image.open(results / f"{layer}.png") as stored:
+            grey = np.asarray(stored)
+        picture = (
+            heat_layer(grey / np.float32(255)) if layer is Layer.HEAT_MAP else _mask(layer, grey)
+        )
+    picture.save(encoded := io.BytesIO(), "PNG", compress_level=1)
+    return encoded.getvalue()
+
+
+def _mask(layer: Layer, mask: np.ndarray) -> Image.Image:
+    """An outline, a hatching and a fill, so that no two differ by colour alone."""
+    if layer is Layer.LUNGS:
+        width = max(round(max(mask.shape) / 300), 2)
+        opacity = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((width, width), np.uint8))
+    elif layer is Layer.RIBS:
+        opacity = np.where(np.indices(mask.shape).sum(0) % 6 < 2, mask, 0) * 0.7
+    else:
+        opacity = mask * 0.7
+    picture = Image.new("RGB", mask.shape[::-1], _COLOURS[layer])
+    picture.putalpha(Image.fromarray(opacity.astype(np.uint8)))
+    return picture

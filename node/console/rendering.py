@@ -1,0 +1,60 @@
+"""Pages from templates, and numbers as people read them."""
+
+import math
+import time
+from datetime import datetime
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from pipeline import product
+from pipeline.evaluation.labels import BIASED_SAMPLE
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{max(seconds, 0):.{0 if seconds >= 10 else 1}f} s"
+
+
+def _percent(share: float | None) -> str:
+    if share is None:
+        return ""
+    return f"{share:.1%}" if 0 < share < 0.095 else f"{share:.0%}"
+
+
+def _place_of_probability(probability: float) -> float:
+    """From 0 to 100. Thresholds lie close to zero, so the scale is the logit's."""
+    inside = min(max(probability, 0.001), 0.999)
+    return 50 + 50 * math.log(inside / (1 - inside)) / math.log(999)
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("node.console"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {"product": product, "biased_sample": BIASED_SAMPLE}
+_templates.filters |= {
+    "duration": _duration,
+    "ago": lambda at: _duration(time.time() - at),
+    "stamp": lambda at: f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}",
+    "percent": _percent,
+    "on_logit_scale": _place_of_probability,
+}
+
+
+def render(request: Request, name: str, status_code: int = 200, **values: object) -> HTMLResponse:
+    around = {
+        "path": request.scope["path"],
+        "user": getattr(request.state, "user", None),
+        "shadow": request.app.state.backend.config.node.shadow,
+    }
+    return HTMLResponse(
+        _templates.get_template(f"{name}.html").render(around | values), status_code
+    )

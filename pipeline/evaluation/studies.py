@@ -1,0 +1,35 @@
+"""A study as a worklist sees it: as urgent as its most urgent image."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pipeline.evaluation.observe import Answer, Observation
+from pipeline.verdict import Outcome
+
+# A study with one cleared film and one that was not assessed has been cleared.
+_URGENCY = (Outcome.NOT_ASSESSED, Outcome.NEGATIVE, Outcome.ABSTAIN, Outcome.POSITIVE)
+
+
+def one_for_each_study(judged: Sequence[Observation]) -> list[Observation]:
+    studies = defaultdict(list)
+    for observation in judged:
+        studies[observation.example.study].append(observation)
+    return list(map(_merged, studies.values()))
+
+
+def _merged(images: Sequence[Observation]) -> Observation:
+    top = max(images, key=lambda image: _alarm(image.answers[image.router]))
+    return replace(
+        top,
+        answers={name: max((i.answers[name] for i in images), key=_alarm) for name in top.answers},
+        outcomes={
+            mode: max((i.outcomes[mode] for i in images), key=_URGENCY.index)
+            for mode in top.outcomes
+        },
+    )
+
+
+def _alarm(answer: Answer) -> tuple[bool, bool, float]:
+    """An image that the view gate stopped has a confidence below zero, and no say."""
+    return answer.confidence >= 0, answer.label, answer.probability

@@ -1,0 +1,174 @@
+"""A real `atcxr serve` in Chromium. With ATCXR_TEST_PICTURES, each page is saved in that folder."""
+
+import os
+import re
+import signal
+import ssl
+
+import argon2
+import httpx
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from node.demo.modality import push
+from node.drift.alerts import Expected
+from pipeline.triage_settings import TriageSettings
+from tests.support.browser import chromium_page
+from tests.support.command import ATCXR, free_port, started
+from tests.support.ledgers import add_result
+from tests.support.nodes import archive, config_file
+
+MARKUP = "<img src=x onerror=alert(1)>"
+PAGES = ("/", "/review", "/operations", "/drift")
+
+
+def console_url(node):
+    node.wait_for("console is at")
+    return re.search(r"console is at (\S+?)/[, ]", node.log)[1]
+
+
+@pytest.fixture
+def page():
+    with chromium_page() as page:
+        trouble = []
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on(
+            "console", lambda line: "Content Security" in line.text and trouble.append(line.text)
+        )
+        page.on("request", lambda sent: "//127.0.0.1:" in sent.url or trouble.append(sent.url))
+        yield page
+    assert trouble == []
+
+
+def look(page, name):
+    page.wait_for_load_state()
+    if folder := os.environ.get("ATCXR_TEST_PICTURES"):
+        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
+    found = Axe().run(page)
+    assert found.violations_count == 0, found.generate_report()
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    expect(page.locator("header")).to_contain_text("Research use only")
+
+
+def test_every_page_of_a_new_node(tmp_path, page):
+    config = config_file(tmp_path, 0, 1, "[console]\nport = 0")
+    with started([*ATCXR, "serve", "-c", config], "listening") as node:
+        for path in PAGES:
+            page.goto(console_url(node) + path)
+            look(page, f"empty-{path[1:]}")
+            expect(page.locator(".empty, .figures").first).to_be_visible()
+
+
+def test_every_page_when_busy_and_failing(tmp_path, rig, film, page):
+    ledger, calibration = rig().ledger, Expected.of(TriageSettings()).calibration
+    for n in range(120):
+        add_result(
+            ledger,
+            "negative",
+            ago=(120 - n) * 9000,
+            probability=(n % 17) ** 2 / 3000,
+            far=n % 2 == 1 and n > 70,
+            calibration=calibration,
+            device=("ROOM 1", "PORTABLE 2")[n % 2],
+            accession=f"A{n}",
+        )
+    port, refusing = free_port(), []
+    more = '[console]\nport = 0\n[retry]\nmax_refusals = 1\n[triage]\nrouter = "learned"'
+    with (
+        archive(lambda _: 0xA900 if refusing else 0) as kept,
+        started(
+            [*ATCXR, "serve", "-c", config_file(tmp_path, port, kept.port, more)], "listening"
+        ) as node,
+    ):
+        url = console_url(node)
+        push(
+            film("positive", AccessionNumber="FIRST", PatientID=MARKUP, StationName="<b>ICU</b>"),
+            port,
+        )
+        node.wait_for(" stored at", 3)
+        refusing.append(True)
+        for number in range(3):
+            push(film("abstain", AccessionNumber=f"Q{number}", PatientID=MARKUP), port)
+        push(film("negative", AccessionNumber="SIDE", ViewPosition="LL"), port)
+        node.wait_for(" parked at", 9)
+        node.wait_for("skipped in")
+        for path in PAGES:
+            page.goto(url + path)
+            look(page, f"busy-{path[1:]}")
+        expect(page.locator(".notice.bad")).to_contain_text("25 of its last 50 films were out of")
+
+        page.goto(url)
+        expect(page.locator("tbody tr").first).to_contain_text(MARKUP)
+        page.get_by_role("link", name="FIRST").click()
+        look(page, "case")
+        expect(page.locator(".path")).to_contain_text("The router's odds")
+        expect(page.locator("img.heat_map")).to_be_visible()
+        expect(page.locator("img.lungs")).to_be_hidden()
+        for key in "hlbd":
+            page.keyboard.press(key)
+        expect(page.locator("img.heat_map")).to_be_hidden()
+        assert page.locator("img.lungs").bounding_box() == page.locator("img.film").bounding_box()
+        look(page, "case-masks")
+
+        for text, answer in (("side", "lateral"), ("never sent", "holds no image")):
+            page.keyboard.press("/")
+            page.keyboard.type(text + "\n")
+            expect(page.locator("main")).to_contain_text(answer)
+            look(page, f"search-{text}")
+
+        page.goto(url + "/review")
+        page.keyboard.press("r")
+        for accession, key in (("Q0", "y"), ("Q1", "s"), ("Q2", "n"), ("Q1", "u")):
+            expect(page.locator("h1 + p")).to_contain_text(accession)
+            look(page, "case-failing")
+            page.keyboard.press(key)
+        expect(page.locator("main")).to_contain_text("Nothing waits for review")
+        expect(page.get_by_role("region", name="Reviews").locator("td")).to_have_text(
+            ["The review queue", re.compile("Abstain"), "1", "1", "1"]
+        )
+        look(page, "reviewed")
+
+        refusing.clear()
+        page.goto(url + "/operations")
+        page.get_by_role("button", name="Retry all").click()
+        node.wait_for(" stored at", 12)
+        page.goto(url + "/cases/none")
+        look(page, "not-found")
+        page.set_viewport_size({"width": 420, "height": 800})
+        page.goto(url)
+        page.get_by_role("link", name="FIRST").click()
+        look(page, "narrow")
+    assert "onerror" not in node.log
+    assert "never sent" not in node.log
+
+
+def test_the_console_serves_tls_is_replaced_when_it_dies_and_ends_with_the_node(tmp_path, pki):
+    hashed = argon2.PasswordHasher().hash("a password")
+    more = f"""[console]
+        port = 0
+        users.ann = "{hashed}"
+        tls = {{ certificate = "{pki.certificate}", key = "{pki.key}" }}"""
+    trusting = ssl.create_default_context(cafile=pki.ca)
+    with (
+        started([*ATCXR, "serve", "-c", config_file(tmp_path, 0, 1, more)], "listening") as node,
+        httpx.Client(
+            base_url=console_url(node), verify=trusting, timeout=90, trust_env=False
+        ) as client,
+    ):
+        assert client.get("/readyz").text == "ready\n"
+        os.kill(int(re.search(r"/, as process (\d+)", node.log)[1]), signal.SIGKILL)
+        node.wait_for("console is at", 2)
+        assert client.get("/api/cases", auth=("ann", "a password")).json()["cases"] == []
+        node.process.kill()
+        assert node.wait_for_end()
+
+
+def test_the_demo_keeps_its_console_open(tmp_path):
+    with started([*ATCXR, "demo", "--serve", "--port", "0", "--out", tmp_path], "Ctrl-C") as demo:
+        cases = httpx.get(f"{console_url(demo)}/api/cases", timeout=90, trust_env=False).json()[
+            "cases"
+        ]
+    assert [case["outcome"] for case in cases] == ["positive", "abstain", "negative", "skipped"]
+    assert demo.process.returncode == 0
