@@ -9,7 +9,8 @@ from fastapi import Depends, Request
 
 from node.config import Config
 from node.console.guard import SignIn
-from node.drift.alerts import Expected
+from node.drift.alerts import Alert, Expected
+from node.drift.watch import current_alerts
 from node.intake.spool import Spool
 
 
@@ -27,6 +28,9 @@ class Backend:
     @property
     def destinations(self) -> list[str]:
         return [destination.name for destination in self.config.resolved_destinations]
+
+    def drift_alerts(self) -> list[Alert]:
+        return current_alerts(self.ledger, self.expected, time.time())
 
     @property
     def pixels_since(self) -> float:

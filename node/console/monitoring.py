@@ -1,6 +1,5 @@
 """Routes for machines. They need no sign-in, so they hold nothing from any header."""
 
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -14,7 +13,6 @@ from prometheus_client.registry import Collector
 from node.console import reports
 from node.console.backend import Backend, Node
 from node.drift.alerts import Signal
-from node.drift.watch import current_alerts
 from node.ledger.tallies import totals
 
 router = APIRouter(default_response_class=PlainTextResponse)
@@ -72,7 +70,7 @@ class _Metrics(Collector):
         ):
             values = {"50": latency.p50, "99": latency.p99} if latency else {}
             yield _gauge(f"{name}_seconds", f"From arrival to {name}.", "percentile", values)
-        alerts = current_alerts(node.ledger, node.expected, time.time())
+        alerts = node.drift_alerts()
         values = {signal.value: sum(a.signal is signal for a in alerts) for signal in Signal}
         yield _gauge("drift_alerts", "Devices outside the calibrated range.", "signal", values)
 

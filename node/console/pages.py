@@ -35,6 +35,7 @@ def cases(request: Request, node: Node, query: Annotated[CaseQuery, Query()]) ->
         "cases",
         found=lists.case_page(node, query),
         query=query,
+        alerts=node.drift_alerts(),
         link=f"/?{urlencode(filters)}",
         devices=sorted((devices | {query.device or ""}) - {""}),
     )
@@ -97,7 +98,13 @@ def review(request: Request, node: Node, page: PageNumber = 1) -> Response:
 
 @router.get("/operations")
 def operations(request: Request, node: Node) -> Response:
-    return render(request, "operations", now=reports.operations(node), node=node.config.node)
+    return render(
+        request,
+        "operations",
+        now=reports.operations(node),
+        node=node.config.node,
+        alerts=node.drift_alerts(),
+    )
 
 
 @router.post("/operations/retry")

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from node.console.backend import Backend
 from node.drift.alerts import Alert, Range, Signal
-from node.drift.watch import current_alerts
 from node.ledger.pace import Pace, pace
 from node.ledger.status import Status, node_status
 from node.ledger.tallies import Week, recent_weeks
@@ -56,7 +55,7 @@ def drift(node: Backend) -> list[Device]:
     now, weeks = time.time(), defaultdict(list)
     for week in recent_weeks(node.ledger, now, WEEKS):
         weeks[week.device].append(week)
-    alerts = current_alerts(node.ledger, node.expected, now)
+    alerts = node.drift_alerts()
     devices = [
         Device(name, [a for a in alerts if a.device == name], node.expected.ranges(name), own)
         for name, own in weeks.items()

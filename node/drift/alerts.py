@@ -31,11 +31,11 @@ _WORDS = {
     Signal.POSITIVE: "were positive",
     Signal.SCORES: "scored above the calibrated median",
 }
-_UNCALIBRATED = "The node has no site profile. Run atcxr calibrate, and set triage.site."
+_UNCALIBRATED = "The node has no site profile, so that range is from another hospital."
 _ADVICE = (
     "Look at its latest films, and ask whether its detector, software, processing or patients "
-    "have changed. If the change is to stay, run atcxr calibrate again, and review a sample of its "
-    "results. Until then, shadow = true under [[peers]] holds back a sender's results."
+    "have changed. If the change is to stay, run atcxr calibrate, set triage.site, and audit its "
+    "negatives. Until then, shadow = true under [[peers]] holds back a sender's results."
 )
 
 
@@ -97,7 +97,7 @@ class Expected:
                         f"{sum(flags)} of its last {len(flags)} films {_WORDS[signal]}; "
                         f"the calibrated range is {usual.low:.0%} to {usual.high:.0%}."
                     )
-                    advice = _ADVICE if self.site_calibrated else _UNCALIBRATED
+                    advice = _ADVICE if self.site_calibrated else f"{_UNCALIBRATED} {_ADVICE}"
                     yield Alert(device, signal, message, advice)
                     break
 

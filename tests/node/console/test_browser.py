@@ -101,9 +101,10 @@ def test_every_page_when_busy_and_failing(tmp_path, rig, film, page):
 
         page.goto(url)
         expect(page.locator("tbody tr").first).to_contain_text(MARKUP)
+        expect(page.locator(".notice.bad")).to_contain_text("films from PORTABLE 2")
         page.get_by_role("link", name="FIRST").click()
         look(page, "case")
-        expect(page.locator(".path")).to_contain_text("The router's odds")
+        expect(page.locator(".path")).to_contain_text("Probability of each move")
         expect(page.locator("img.heat_map")).to_be_visible()
         expect(page.locator("img.lungs")).to_be_hidden()
         for key in "hlbd":
