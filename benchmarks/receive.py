@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks import data
 from benchmarks.served import Served, as_dx, chest, free_port, program, write_config
 
-SENDERS, EACH, ROUNDS = 4, 15, 3
+SENDERS, EACH, ROUNDS = 4, 15, 7
 _TUNED = {"MaximumPduLength": 131072, "StoreMD5ForAttachments": False, "DicomThreadsCount": SENDERS}
 
 

@@ -11,6 +11,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from pynetdicom import AE, evt
@@ -35,7 +36,7 @@ class _Socket(AssociationSocket):
         connection = self.socket
         if connection is None or not self._is_connected:
             return False
-        if isinstance(connection, ssl.SSLSocket) and connection.pending():
+        if self._ahead or (isinstance(connection, ssl.SSLSocket) and connection.pending()):
             return True
         busy = time.monotonic() - self.last_traffic < _BUSY_SECONDS
         try:
@@ -50,7 +51,7 @@ class _Socket(AssociationSocket):
 
     def _has_data(self, connection: socket.socket) -> bool:
         """TLS 1.3 sends session tickets, which make a socket readable and are no data."""
-        if not isinstance(connection, ssl.SSLSocket) or self._ahead:
+        if not isinstance(connection, ssl.SSLSocket):
             return True
         timeout = connection.gettimeout()
         connection.setblocking(False)
@@ -68,8 +69,8 @@ class _Socket(AssociationSocket):
         """Into one buffer, not 4 kB at a time, and never more than a PDU may hold."""
         if nr_bytes > LARGEST_PDU_BYTES or not (connection := self.socket):
             raise ConnectionAbortedError
-        buffer, got = bytearray(nr_bytes), len(self._ahead)
-        buffer[:got], self._ahead = self._ahead, b""
+        buffer, got = bytearray(nr_bytes), min(len(self._ahead), nr_bytes)
+        buffer[:got], self._ahead = self._ahead[:got], self._ahead[got:]
         with memoryview(buffer) as view:
             while got < nr_bytes:
                 _acknowledge_at_once(connection)
@@ -78,6 +79,22 @@ class _Socket(AssociationSocket):
                 got += count
                 self.last_traffic = time.monotonic()
         return buffer
+
+    def middle_fragment(self, context_id: int) -> bytearray | None:
+        """The next PDU's payload, if it is only more of a data set (PS3.8 9.3.5, E.2).
+
+        Anything else is left to be read again.
+        """
+        head = self.recv(6)
+        length = int.from_bytes(head[2:])
+        if head[:1] == b"\x04" and length > 6:
+            head += self.recv(6)
+            if head[6:] == (length - 4).to_bytes(4) + bytes((context_id, 0)):
+                if len(fragment := self.recv(length - 6)) < length - 6:
+                    raise ConnectionAbortedError
+                return fragment
+        self._ahead = bytes(head)
+        return None
 
     def send(self, bytestream: bytes) -> None:
         super().send(bytestream)
@@ -137,8 +154,24 @@ def stream_data_sets(
             dimse.message = DIMSEMessage()
             dimse.message.data_set = sink_for(dimse.message)
         receive(primitive)
+        context_id, last = primitive.presentation_data_value_list[-1]
+        if dimse.message and dimse.message.data_set and last[0] == 0:
+            _copy_middle(association, context_id, dimse.message.data_set)
 
     dimse.receive_primitive = receive_into_sink  # type: ignore[method-assign]
+
+
+def _copy_middle(association: Association, context_id: int, sink: io.BytesIO) -> None:
+    """Stock code copies each PDU five times, and takes it through the state machine."""
+    transport: Any = association.dul.socket
+    try:
+        while transport.ready and (fragment := transport.middle_fragment(context_id)):
+            sink.write(fragment)
+            association.dul._idle_timer.restart()
+    except OSError:
+        transport.event_queue.put("Evt17")
+        with suppress(OSError):  # what follows is no longer the start of a PDU
+            socket.socket.shutdown(transport.socket, socket.SHUT_RD)
 
 
 def silent_seconds(association: Association) -> float:

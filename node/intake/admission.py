@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import xxhash
 from pydicom import Dataset
 
 from node.durable import move_into_place
@@ -86,7 +87,7 @@ class Admission:
 def _fingerprint(file: Path, header: Dataset) -> str:
     pixels = header.get_item("PixelData", keep_deferred=True)
     deflated = pixels is not None and header.file_meta.TransferSyntaxUID.endswith(".1.99")
-    left, digest = 2**32 if deflated else getattr(pixels, "length", 2**32), hashlib.sha256()
+    left, digest = 2**32 if deflated else getattr(pixels, "length", 2**32), xxhash.xxh3_128()
     with file.open("rb") as content:
         content.seek(0 if deflated else getattr(pixels, "value_tell", 0))
         while piece := content.read(min(left, 2**18)):

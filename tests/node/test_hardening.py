@@ -1,5 +1,6 @@
 """Each test here fails on stock pynetdicom."""
 
+import random
 import select
 import socket
 import struct
@@ -44,7 +45,9 @@ def test_an_object_is_not_held_in_memory(admission, admitted):
 
 
 @pytest.mark.parametrize(
-    "ending", [b"", pdu(7, bytes(4)), b"garbage!"], ids=["close", "abort", "garbage"]
+    "ending",
+    [b"", pdu(7, bytes(4)), b"garbage!", fragment(bytes(99))[:9], fragment(bytes(99))[:50]],
+    ids=["close", "abort", "garbage", "in a header", "in a fragment"],
 )
 def test_a_broken_transfer_leaves_no_file_and_no_descriptor(
     admission, admitted, ending, monkeypatch
@@ -62,6 +65,22 @@ def test_a_broken_transfer_leaves_no_file_and_no_descriptor(
         assert scp.ended.acquire(timeout=20)
         assert list(admission.spool.incoming.iterdir()) == admitted() == []
         assert not [file for file in psutil.Process().open_files() if "incoming" in file.path]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_way_of_cutting_an_object_gives_the_same_bytes(admission, admitted, seed):
+    draw = random.Random(seed)
+    pieces = [draw.randbytes(draw.choice((0, 1, 2, 6, 500, 16_000))) for _ in range(200)]
+    pieces.insert(0, struct.pack("<HHL", 0x7FE0, 0x10, sum(map(len, pieces))))
+    values = [fragment(piece)[6:] for piece in pieces] + [fragment(b"", last=True)[6:]]
+    stream = store_command()
+    while values:
+        count = draw.choice((1, 1, 1, 3))
+        stream, values = stream + pdu(4, b"".join(values[:count])), values[count:]
+    with listening(admission) as scp, associated(scp.port) as sender:
+        sender.sendall(stream)
+        assert read_pdu(sender) == 4
+    assert admitted()[0].read_bytes().endswith(b"".join(pieces))
 
 
 def test_a_pdu_is_read_in_large_pieces(admission, chest, monkeypatch):
