@@ -1,5 +1,6 @@
 """Our pipeline beside the method written plainly, on one thread. Needs `make oracles`."""
 
+import logging
 import statistics
 import tempfile
 import time
@@ -87,6 +88,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 if __name__ == "__main__":
+    logging.getLogger("radiomics").setLevel(logging.ERROR)
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     threadpool_limits(1)

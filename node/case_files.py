@@ -22,8 +22,9 @@ def case_files(
     predecessor: Dataset | None = None,
     *,
     always_picture: bool = False,
-    picture_file: bool = True,
+    for_browsing: bool = True,
 ) -> dict[str, bytes]:
+    """Unless someone will browse them, pictures that neither the PACS nor the console shows are left out."""
     outcome = case.verdict.outcome
     headline = options.prefix(outcome)
     files = {TRACE: json.dumps(trace(case, headline), indent=2).encode() + b"\n"}
@@ -32,9 +33,9 @@ def case_files(
     picture = None
     if always_picture or gets_image(outcome, options):
         picture = result_picture(case, heat_map=options.heat_map, headline=headline)
-        if picture_file or header is None:  # else the image object is its only use
+        if for_browsing or header is None:
             files["result.png"] = png(picture)
-    files |= explanation_files(case.findings.explanation)
+    files |= explanation_files(case.findings.explanation, suppressed=for_browsing)
     if header is not None:
         for kind, dataset in build_objects(case, header, picture, options, predecessor).items():
             dcmwrite(encoded := io.BytesIO(), dataset, enforce_file_format=True)

@@ -139,7 +139,7 @@ class Worker:
                 options,
                 predecessor,
                 always_picture=header is None,
-                picture_file=sorts,
+                for_browsing=sorts,
             )
         except Exception as error:
             log.error("no result object can be made: %s", describe(error), extra=about(case.id))

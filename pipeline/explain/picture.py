@@ -68,6 +68,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
+@lru_cache
 def _banner(words: str, look: _Look) -> Image.Image:
     strip = Image.new("RGB", (_WIDTH, 92), look.fill)
     draw = ImageDraw.Draw(strip)
@@ -79,6 +80,7 @@ def _banner(words: str, look: _Look) -> Image.Image:
     return strip
 
 
+@lru_cache(32)
 def _text(words: str, size: int, ink: str, top: int = 0, bottom: int = 0) -> Image.Image:
     lines: list[str] = []
     for word in words.split():
@@ -117,6 +119,7 @@ def _overlay(film: Image.Image, heat: NDArray[np.float32]) -> Image.Image:
     return film
 
 
+@lru_cache
 def _legend() -> Image.Image:
     strip = Image.new("RGB", (_WIDTH, 46), _PAPER)
     ramp = np.tile(np.linspace(0, 1, 220, dtype=np.float32), (22, 1))
