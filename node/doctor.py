@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -21,6 +20,7 @@ from node.delivery.senders import sender_for
 from node.ledger.database import FILE, connect, existing_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.status import node_status
+from node.ports import listen
 from pipeline.errors import AtcxrError, SettingsError, describe
 from pipeline.language.endpoints import Endpoint
 from pipeline.language.text import ModelError
@@ -48,8 +48,12 @@ def examine(config: Config) -> Iterator[Check]:
         "site profile": partial(_site, config),
         "disk": partial(_disk, config.node),
         "ledger": partial(_ledger, config),
-        "port": partial(_port, config.node),
+        "port": partial(_port, "node", config.node.host, config.node.port, config.node.data_dir),
     }
+    if console := config.console:
+        checks["console"] = partial(
+            _port, "console", console.host, console.port, config.node.data_dir
+        )
     if config.cluster:
         checks["redis"] = partial(_redis, config.cluster)
     if config.watch:
@@ -61,7 +65,9 @@ def examine(config: Config) -> Iterator[Check]:
         checks["tls"] = lambda: (
             f"the key fits, and {tls.context().minimum_version.name} is the least version"
         )
-    for settings in (tls, *(getattr(d, "tls", None) for d in config.resolved_destinations)):
+    for settings in (
+        getattr(part, "tls", None) for part in (config.node, console, *config.resolved_destinations)
+    ):
         for key in ("certificate", "ca", "client_ca"):
             if file := getattr(settings, key, None):
                 checks[f"certificate {file}"] = partial(_certificate, file)
@@ -121,19 +127,14 @@ def _ledger(config: Config) -> str:
     return f"it opens, and {status.waiting} cases wait"
 
 
-def _port(node: NodeSettings) -> str:
-    where = f"{node.host}:{node.port}"
+def _port(section: str, host: str, port: int, data_dir: Path) -> str:
     try:
-        family, *_ = socket.getaddrinfo(node.host, node.port)[0]
-        socket.create_server((node.host, node.port), family=family).close()
-    except OSError as error:
-        if is_in_use(node.data_dir):
-            return f"{where} is taken, and this node is running"
-        raise SettingsError(
-            f"cannot listen on {where}: {str(error.strerror).split(' (while')[0]}; "
-            "change node.host or node.port, or stop the program that holds the port"
-        ) from error
-    return f"{where} is free"
+        listen(section, host, port).close()
+    except SettingsError:
+        if is_in_use(data_dir):
+            return f"{host}:{port} is taken, and this node is running"
+        raise
+    return f"{host}:{port} is free"
 
 
 def _redis(cluster: ClusterSettings) -> str:

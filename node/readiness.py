@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from node.config import NodeSettings
 from node.ledger.overview import is_stalled
+from node.ports import from_here
 
 STALL_SECONDS = 600
 
@@ -20,7 +21,7 @@ def problems(
     *,
     port: bool = True,
 ) -> Iterator[str]:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(node.host, node.host)
+    host = from_here(node.host)
     try:
         if port:
             socket.create_connection((host, node.port), 5).close()

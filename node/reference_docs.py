@@ -13,6 +13,7 @@ from dicom_out.note import TITLES
 from dicom_out.options import Kind, ResultOptions
 from dicom_out.priority import PRIORITIES
 from node import config, network
+from node.cli.reference import command_reference
 from node.config_text import config_reference
 from node.delivery import association, dicom
 from node.hardening import LARGEST_PDU_BYTES
@@ -61,6 +62,7 @@ def pages() -> dict[str, str]:
     facts = {
         **{module.__name__.rpartition(".")[2]: module for module in modules},
         "reference": config_reference(),
+        "commands": command_reference(),
         "defaults": config.NodeSettings(),
         "entity": network.application_entity("ATCXR", 1),
         "largest_pdu": LARGEST_PDU_BYTES,

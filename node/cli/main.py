@@ -8,6 +8,7 @@ import typer
 from node.cli import (
     ask,
     backfill,
+    backup,
     bundle,
     calibrate,
     demo,
@@ -49,6 +50,7 @@ for command in (
     mend.discard,
     mend.reprocess,
     status.audit,
+    backup.backup,
     password.password,
     backfill.backfill,
     reviews.reviews,

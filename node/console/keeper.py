@@ -9,7 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from node.config import Config
-from pipeline.errors import SettingsError
+from node.ports import listen
 
 log = logging.getLogger(__name__)
 
@@ -29,17 +29,10 @@ class ConsoleKeeper:
 
     def __init__(self, config: Config) -> None:
         assert config.console
-        self._config, host, port = config, config.console.host, config.console.port
         if config.console.tls:
-            config.console.tls.context()
-        try:
-            family, *_ = socket.getaddrinfo(host, port)[0]
-            self._listener = socket.create_server((host, port), family=family)
-        except OSError as error:
-            raise SettingsError(
-                f"the console cannot listen on {host}:{port}: {str(error.strerror).split(' (while')[0]}; "
-                "change console.host or console.port, or stop the program that holds the port"
-            ) from error
+            config.console.tls.context()  # so that a bad certificate stops the start
+        self._config = config
+        self._listener = listen("console", config.console.host, config.console.port)
         self.url = config.console.url(self._listener.getsockname()[1])
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, IPvAnyNetwork, model_validator
 
 from node.config_values import Host, Port
+from node.ports import from_here
 from node.tls import ServerTls
 from pipeline.addresses import is_loopback
 from pipeline.settings import Strict
@@ -56,5 +57,5 @@ class ConsoleSettings(Strict):
         return self
 
     def url(self, port: int) -> str:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        host = from_here(self.host)
         return f"http{'s' if self.tls else ''}://{f'[{host}]' if ':' in host else host}:{port}/"

@@ -123,3 +123,20 @@ def test_doctor_names_a_sop_class_that_the_pacs_lacks(tmp_path):
     with archive() as kept:
         file = config_file(tmp_path, free_port(), kept.port, "wait_for_source_seconds = 5")
         assert "does not accept Study Root" in atcxr("doctor", "--config", file).out
+
+
+def test_a_backup_holds_waiting_work_is_private_and_overwrites_nothing(rig, film, tmp_path):
+    node, copy = rig(), tmp_path / "copy"
+    done, waiting = node.triage(film("negative")), node.admit(film("abstain"))
+    (file := tmp_path / "atcxr.toml").write_text("")
+    assert [
+        atcxr("backup", folder, "-c", file).code for folder in (copy, copy, tmp_path / "data/x")
+    ] == [0, 2, 2]
+    assert not any(path.stat().st_mode & 0o077 for path in copy.glob("**/*"))
+    restored = rig(node={"data_dir": "copy"})
+    restored.work()
+    assert {row.case_id: row.outcome for row in restored.results()} == {
+        done.id: "negative",
+        waiting: "abstain",
+    }
+    assert (restored.spool.results(done.id, 1) / "report.dcm").exists()

@@ -1,0 +1,20 @@
+"""Listening on a configured address, and reaching it from the same machine."""
+
+import socket
+
+from pipeline.errors import SettingsError
+
+
+def listen(section: str, host: str, port: int) -> socket.socket:
+    try:
+        family, *_ = socket.getaddrinfo(host, port)[0]
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise SettingsError(
+            f"cannot listen on {host}:{port}: {str(error.strerror).split(' (while')[0]}; "
+            f"change {section}.host or {section}.port, or stop the program that holds the port"
+        ) from error
+
+
+def from_here(host: str) -> str:
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
