@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks import data
 from benchmarks.served import Served, as_dx, chest, free_port, program, write_config
+from node.ledger.database import connect
 
 SENDERS, EACH, ROUNDS = 4, 15, 7
 _TUNED = {"MaximumPduLength": 131072, "StoreMD5ForAttachments": False, "DicomThreadsCount": SENDERS}
@@ -36,7 +37,10 @@ def ours(folder: Path, films: list[Path], *, triaging: bool) -> float:
         assert node.wait_for("is ready")
         [worker] = node.workers().values()
         if not triaging:
-            os.kill(worker, signal.SIGSTOP)
+            with connect(
+                folder / "data"
+            ).begin():  # so that it is not stopped with the ledger locked
+                os.kill(worker, signal.SIGSTOP)
         speed = megabytes_a_second(port, films)
         os.kill(worker, signal.SIGCONT)
     finally:

@@ -35,4 +35,5 @@ def _copy_new_files(data_dir: Path, out: Path) -> None:
             if not (copy := out / file.relative_to(data_dir)).exists():
                 make_folder(copy.parent)
                 with suppress(FileNotFoundError):  # retention has just taken it
-                    shutil.copy(file, copy)
+                    shutil.copyfile(file, copy)
+                    copy.chmod(0o600)

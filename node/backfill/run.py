@@ -21,7 +21,8 @@ from node.intake.admission import Admission
 from node.intake.spool import Spool
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
-from node.ledger.fetched import note_fetched, past_outcomes, was_fetched
+from node.ledger.fetched import note_fetched, was_fetched
+from node.ledger.overview import arrival_counts
 from pipeline.errors import SettingsError
 from pipeline.triage_settings import check_files
 
@@ -90,7 +91,7 @@ def backfill(
                 if (in_a_row := in_a_row + 1 if problems else 0) >= _MOST_FAILURES_IN_A_ROW:
                     raise SettingsError(f"{in_a_row} studies in a row failed: {problems[0]}")
         pacer.wait_for_results()
-        summary.outcomes = past_outcomes(ledger, started)
+        summary.outcomes = arrival_counts(ledger, started, past=True)
     return summary
 
 

@@ -5,7 +5,7 @@ import hashlib
 import sqlalchemy as sa
 
 from node.ledger.database import reading, upsert
-from node.ledger.tables import BY_PRIORITY, CaseState, cases, fetched_series
+from node.ledger.tables import CaseState, cases, fetched_series
 
 
 def _key(series_uid: str) -> str:
@@ -32,13 +32,3 @@ def unfinished(engine: sa.Engine) -> tuple[int, int]:
             query.where(cases.c.state.in_([CaseState.WAITING, CaseState.WORKING]))
         ).one()
     return live, past
-
-
-def past_outcomes(engine: sa.Engine, since: float) -> dict[str, int]:
-    query = (
-        sa.select(cases.c.priority, sa.func.count())
-        .where(cases.c.past == sa.true(), cases.c.received_at >= since)
-        .group_by(cases.c.priority)
-    )
-    with reading(engine) as db:
-        return {str(BY_PRIORITY[rank] or "waiting"): count for rank, count in db.execute(query)}

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from node.ledger.database import reading
-from node.ledger.tables import CaseState, DeliveryState, cases, deliveries, results
+from node.ledger.tables import BY_PRIORITY, CaseState, DeliveryState, cases, deliveries, results
 from pipeline.verdict import Outcome
 
 # As an expression, so that it is never the index to use.
@@ -64,6 +64,19 @@ def outcome_counts(engine: sa.Engine, since: float, until: float) -> Counter[Out
     )
     with reading(engine) as db:
         return Counter({Outcome(outcome): count for outcome, count in db.execute(query)})
+
+
+def arrival_counts(engine: sa.Engine, since: float, *, past: bool = False) -> dict[str, int]:
+    """By outcome, of the finished images that arrived since then. It reads one index alone."""
+    ranks = {rank: outcome.value for rank, outcome in enumerate(BY_PRIORITY) if outcome}
+    query = (
+        sa.select(cases.c.priority, sa.func.count())
+        .where(cases.c.past == past, cases.c.priority.in_(ranks), cases.c.received_at >= since)
+        .group_by(cases.c.priority)
+        .order_by(cases.c.priority)
+    )
+    with reading(engine) as db:
+        return {ranks[rank]: count for rank, count in db.execute(query)}
 
 
 def case_row(engine: sa.Engine, case_id: str) -> sa.Row[Any] | None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from node.ledger.audit import Event
 from node.ledger.database import reading
-from node.ledger.overview import outcome_counts
+from node.ledger.overview import arrival_counts
 from node.ledger.tables import (
     UNDELIVERED,
     CaseState,
@@ -56,7 +56,7 @@ class Status:
 
 
 def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Status:
-    outcomes = outcome_counts(engine, now - DAY, now)
+    outcomes = arrival_counts(engine, now - DAY)
     unfinished = cases.c.state.in_([CaseState.WAITING, CaseState.WORKING])
     parked = deliveries.c.state == DeliveryState.PARKED
     with reading(engine) as db:
@@ -71,7 +71,7 @@ def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Sta
         return Status(
             waiting=waiting,
             oldest_seconds=now - oldest if waiting else None,
-            outcomes={outcome.value: count for outcome, count in outcomes.items()},
+            outcomes=outcomes,
             destinations=[_queue(db, name, now) for name in dict.fromkeys([*configured, *strays])],
             parked=_deliveries(db, parked),
             superseded=_recent(db, "superseded", now),

@@ -29,6 +29,7 @@ RUN_ELSEWHERE = (
     "pip install ",
     "/opt/atcxr/bin/",
     "atcxr demo",
+    "ATCXR_",  # variables, in test_config.py
     "useradd ",  # needs root; test_deployment.py checks the unit
     "cp config/atcxr.service ",
     "cd config/orthanc ",  # test_orthanc.py
