@@ -21,8 +21,9 @@ from benchmarks import data
 from benchmarks.served import Served, chest, free_port, write_config
 from node.demo.archive import running_archive
 from node.demo.modality import push, wrap_as_dx
+from node.ledger.backlog import is_idle
 from node.ledger.database import existing_ledger
-from node.ledger.overview import finished_cases, is_idle
+from node.ledger.overview import finished_cases
 
 SENDERS = 4
 _ACTIVITY = r"received|stored at| in \d+\.\d+ s"

@@ -20,7 +20,8 @@ from node.ledger.arrivals import Arrival
 from node.ledger.cases import Cases, Completion, Planned
 from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
-from node.ledger.status import find_cases, node_status
+from node.ledger.search import find_cases
+from node.ledger.status import node_status
 from node.ledger.tables import DeliveryState
 from pipeline.verdict import Cause, Outcome, Verdict
 

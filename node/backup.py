@@ -2,13 +2,16 @@
 
 import os
 import shutil
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from node.durable import make_folder, sync
+from node.intake.spool import Spool
 from node.ledger.database import FILE
+from node.ledger.tables import UNFINISHED
 from pipeline.errors import SettingsError
 
 
@@ -24,9 +27,18 @@ def back_up(ledger: sa.Engine, data_dir: Path, out: Path) -> None:
     with ledger.connect() as db:
         db.connection.cursor().execute("VACUUM INTO ?", [str(partial)])
     _copy_new_files(data_dir, out)
+    _forget_the_skipped(partial, Spool(out))
     os.sync()
     partial.replace(out / FILE)  # last, so that an unfinished copy is not taken for a whole one
     sync(out)
+
+
+def _forget_the_skipped(ledger: Path, spool: Spool) -> None:
+    """An image that waited in the snapshot, and has gone since, was skipped in between."""
+    with closing(sqlite3.connect(ledger)) as db, db:
+        waiting = db.execute("SELECT id FROM cases WHERE state IN (?, ?)", UNFINISHED).fetchall()
+        gone = [case for case in waiting if not spool.image(*case).exists()]
+        db.executemany("DELETE FROM cases WHERE id = ?", gone)
 
 
 def _copy_new_files(data_dir: Path, out: Path) -> None:

@@ -15,6 +15,7 @@ from pipeline.evaluation.labels import Example, patient_key, read_study_labels
 from pipeline.evaluation.tables import Row
 from pipeline.ingest.header import age_in_years, header_text
 from pipeline.ingest.sources import source_header
+from pipeline.verdict import Outcome
 
 
 @dataclass
@@ -39,7 +40,7 @@ def by_accession(
                 raise DataError(f"{row.where}: an earlier row says otherwise of the same study")
         else:
             said[study] = label
-            judged = [image for image in images if not image.skipped]
+            judged = [image for image in images if image.outcome != Outcome.SKIPPED]
             found.left_out["studies whose images were all skipped"] += not judged
             found.examples += [
                 _described(replace(label, study=judged[0].case_id), spool, image)
@@ -56,19 +57,23 @@ def by_accession(
 
 
 def _study(row: Row, alike: list[KeptImage]) -> list[KeptImage]:
-    """A spreadsheet drops leading zeros, so the exact number is only the first choice."""
-    images = [image for image in alike if image.accession == row.cells["accession"]] or alike
+    """A spreadsheet drops leading zeros, and never adds any."""
+    number, patient = row.cells["accession"], patient_key(row.cells.get("patient", ""))
+    exact = [image for image in alike if image.accession.casefold() == number.casefold()]
+    found = exact if exact or number.startswith("0") else alike
+    images = [
+        i for i in found if not (patient and i.patient_id) or patient_key(i.patient_id) == patient
+    ]
+    if found and not images:
+        raise DataError(
+            f"{row.where}: the study with this accession number is another patient's; "
+            "give the PACS's patient ID, or remove that column"
+        )
     if len({(image.accession, image.patient_id) for image in images}) > 1:
-        images = [
-            i
-            for i in images
-            if patient_key(i.patient_id) == patient_key(row.cells.get("patient", ""))
-        ]
-        if len({image.accession for image in images}) != 1:
-            raise DataError(
-                f"{row.where}: the accession number fits more than one patient or study; "
-                "give it in full, and add a patient column"
-            )
+        raise DataError(
+            f"{row.where}: the accession number fits more than one patient or study; "
+            "give it in full, and add a patient column"
+        )
     return images
 
 
@@ -77,10 +82,14 @@ def from_reviews(ledger: sa.Engine, spool: Spool) -> CaseExamples:
     for case in reviewed_cases(ledger):
         if case.usable:
             label = Example(Path(), "", bool(case.review.label), reviewed=True)
-            image = KeptImage(case.case_id, case.accession, case.patient_id, case.device, False)
+            image = KeptImage(
+                case.case_id, case.accession, case.patient_id, case.device, case.outcome
+            )
             found.examples.append(_described(label, spool, image))
         else:
-            found.left_out["reviews with no label, or of a case that is replaced or deleted"] += 1
+            found.left_out[
+                "reviews with no label, or whose image is replaced, deleted or not assessed"
+            ] += 1
     return _ordered(found)
 
 
@@ -93,6 +102,7 @@ def _described(label: Example, spool: Spool, image: KeptImage) -> Example:
         path=path,
         patient=image.patient_id or label.patient or label.study or image.case_id,
         device=image.device,
+        assessed=image.outcome != Outcome.NOT_ASSESSED,
         view=label.view or header_text(header, "ViewPosition").upper()[:16],
         sex=label.sex or header_text(header, "PatientSex")[:1].upper(),
         age=label.age or (None if age is None else int(age)),

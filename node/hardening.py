@@ -164,6 +164,7 @@ def stream_data_sets(
 def _copy_middle(association: Association, context_id: int, sink: io.BytesIO) -> None:
     """Stock code copies each PDU five times, and takes it through the state machine."""
     transport: Any = association.dul.socket
+    connection = transport.socket
     try:
         while transport.ready and (fragment := transport.middle_fragment(context_id)):
             sink.write(fragment)
@@ -171,7 +172,7 @@ def _copy_middle(association: Association, context_id: int, sink: io.BytesIO) ->
     except OSError:
         transport.event_queue.put("Evt17")
         with suppress(OSError):  # what follows is no longer the start of a PDU
-            socket.socket.shutdown(transport.socket, socket.SHUT_RD)
+            socket.socket.shutdown(connection, socket.SHUT_RD)
 
 
 def silent_seconds(association: Association) -> float:

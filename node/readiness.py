@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from node.config import NodeSettings
-from node.ledger.overview import is_stalled
+from node.ledger.backlog import is_stalled
 from node.ports import from_here
 
 STALL_SECONDS = 600

@@ -22,11 +22,12 @@ from node.intake.admission import Admission
 from node.intake.scp import StorageScp
 from node.intake.spool import Spool
 from node.intake.watcher import FolderWatcher
+from node.ledger.backlog import is_idle
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
-from node.ledger.overview import is_idle
 from node.retention import Retention
+from node.threads import threads
 from node.workers.pool import WorkerKeeper
 from pipeline.triage_settings import check_files
 
@@ -138,20 +139,3 @@ def _calling(*functions: Callable[[], None]) -> Callable[[], None]:
             function()
 
     return call_all
-
-
-@contextmanager
-def threads(
-    loops: Sequence[Callable[[threading.Event], None]], wake: Callable[[], None] = lambda: None
-) -> Iterator[None]:
-    stop = threading.Event()
-    running = [threading.Thread(target=loop, args=(stop,)) for loop in loops]
-    for thread in running:
-        thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        wake()
-        for thread in running:
-            thread.join()

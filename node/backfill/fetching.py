@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from pydicom import Dataset
+from pydicom import Dataset, uid
 from pynetdicom import evt
 
 from node.backfill.finding import Series
@@ -14,13 +14,15 @@ from node.delivery.sender import UnreachableError
 from node.intake.admission import Admission
 from node.intake.scp import OUT_OF_RESOURCES, SUCCESS, TOO_LARGE, StorageScp
 from node.network import STUDY_ROOT_GET, STUDY_ROOT_MOVE
-from node.service import threads
+from node.threads import threads
 from pipeline.errors import describe
 from pipeline.ingest.decoding import DECODABLE_SYNTAXES
 from pipeline.ingest.eligibility import RADIOGRAPH_CLASSES
 
 Fetch = Callable[[Series], str | None]
 
+# A C-FIND cannot tell a raw series from its processed twin. Triage skips it.
+_TAKEN = (*RADIOGRAPH_CLASSES, uid.DigitalXRayImageStorageForProcessing)
 _Answers = Iterable[tuple[Dataset, Dataset | None]]
 
 
@@ -44,7 +46,7 @@ def get(pacs: Caller, admission: Admission, node: NodeSettings, series: Series) 
         return SUCCESS
 
     # A context for each syntax, so that the PACS need not convert anything.
-    taken = [(kind, syntax) for kind in RADIOGRAPH_CLASSES for syntax in DECODABLE_SYNTAXES]
+    taken = [(kind, syntax) for kind in _TAKEN for syntax in DECODABLE_SYNTAXES]
     with pacs.association([STUDY_ROOT_GET], taken, store) as association:
         if STUDY_ROOT_GET not in {c.abstract_syntax for c in association.accepted_contexts}:
             raise UnreachableError(

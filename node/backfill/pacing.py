@@ -7,9 +7,9 @@ from contextlib import ExitStack
 
 from node.config import Config
 from node.data_folder import is_in_use
+from node.ledger.backlog import unfinished
 from node.ledger.cases import Cases
-from node.ledger.fetched import unfinished
-from node.service import threads
+from node.threads import threads
 from node.workers.pool import WorkerKeeper
 
 # Workers take the newest case at every second turn, so a live film waits for two of these at most.
@@ -33,9 +33,12 @@ class Pacer:
         self._changed = threading.Event()
         self._worker: WorkerKeeper | None = None
 
+    def give_way(self) -> None:
+        self._wait(lambda live, past: not live and past < MOST_IN_HAND)
+
     def wait_for_a_turn(self) -> None:
         time.sleep(max(self._next - time.monotonic(), 0))
-        self._wait(lambda live, past: not live and past < MOST_IN_HAND)
+        self.give_way()
         self._next = time.monotonic() + self._gap
 
     def wait_for_results(self) -> None:
@@ -43,8 +46,14 @@ class Pacer:
 
     def _wait(self, clear: Callable[[int, int], bool]) -> None:
         since, told = time.monotonic(), False
-        while not clear(*(counts := unfinished(self._cases.engine))):
-            self._see_that_someone_works()
+        while any(counts := unfinished(self._cases.engine)):
+            alone = not (self._config.cluster or is_in_use(self._config.node.data_dir))
+            if clear(0 if alone else counts[0], counts[1]):
+                return
+            if alone and not self._worker:
+                self._start_worker()
+            if self._worker:
+                self._worker.wake.set()
             if not told and time.monotonic() - since > 30:
                 self._tell(
                     "Waiting for workers to finish {} live and {} past cases.".format(*counts)
@@ -53,10 +62,10 @@ class Pacer:
             self._changed.wait(_RECHECK_SECONDS)
             self._changed.clear()
 
-    def _see_that_someone_works(self) -> None:
-        if self._worker:
-            self._worker.wake.set()
-        elif not (self._config.cluster or is_in_use(self._config.node.data_dir)):
-            self._cases.release(crashed=False)  # whoever holds a lease is gone
-            self._worker = WorkerKeeper("backfill", self._config, self._cases, self._changed.set)
-            self._stack.enter_context(threads([self._worker.run], self._worker.wake.set))
+    def _start_worker(self) -> None:
+        """A node that starts later may have another config, so live cases are left to it."""
+        self._cases.release(crashed=False)  # whoever holds a lease is gone
+        self._worker = WorkerKeeper(
+            "backfill", self._config, self._cases, self._changed.set, past_only=True
+        )
+        self._stack.enter_context(threads([self._worker.run], self._worker.wake.set))

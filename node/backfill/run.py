@@ -1,5 +1,6 @@
 """One backfill, from the questions to the last result."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -28,7 +29,7 @@ from pipeline.triage_settings import check_files
 
 _LEAST_TIMEOUT_SECONDS = 300  # an old study may lie on tape
 _ROOM_MULTIPLE = 2  # so that a backfill never fills the disk to where live images are refused
-_MOST_FAILURES_IN_A_ROW = 10
+_HOPELESS = 10  # failures, with no study fetched now or before
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Job:
     receiver: NodeSettings | None
     """For C-MOVE. Without it, C-GET is used."""
     user: str
+    again: bool = False
 
 
 @dataclass
@@ -49,6 +51,13 @@ class Summary:
     not_found: list[str] = field(default_factory=list)
     failures: Counter[str] = field(default_factory=Counter)
     outcomes: dict[str, int] = field(default_factory=dict)
+
+    def count(self, problems: list[str | None]) -> None:
+        """One study, by what went wrong with each of its series."""
+        self.fetched += None in problems
+        self.failures.update(list(filter(None, problems))[:1])
+        if self.failures.total() >= _HOPELESS and not (self.fetched or self.had):
+            raise SettingsError(f"the first {_HOPELESS} studies failed: {problems[0]}")
 
 
 def backfill(
@@ -65,41 +74,49 @@ def backfill(
         _be_the_only_one(spool, stack)
         ledger = open_ledger(spool.root, config.cluster)
         stack.callback(ledger.dispose)
-        cases = Cases(ledger)
+        cases, arrived = Cases(ledger), threading.Event()
         cases.note("backfill", job.user, f'from "{job.source.name}"')
         admission = Admission(
-            spool, cases, lambda: None, _ROOM_MULTIPLE * config.node.min_free_mb, past=True
+            spool,
+            cases,
+            lambda: None,
+            _ROOM_MULTIPLE * config.node.min_free_mb,
+            past=True,
+            on_admitted=arrived.set,
         )
         fetch: Fetch = partial(get, retriever, admission, config.node)
         if job.receiver:
             fetch = stack.enter_context(moving(retriever, admission, job.receiver))
-        pacer, in_a_row = Pacer(config, cases, job.per_minute, stack, tell), 0
+        pacer = Pacer(config, cases, job.per_minute, stack, tell)
         for each in wanted:
+            pacer.give_way()
             studies = chest_series(asker, each, config.triage.eligibility.for_past_studies())
             if not studies and each.keyword == "AccessionNumber":
                 summary.not_found.append(each.name)
             for study in studies:
-                if not (new := [s for s in study if not was_fetched(ledger, s.series_uid)]):
-                    summary.had += bool(study)
-                    summary.no_chest += not study
-                    continue
-                pacer.wait_for_a_turn()
-                admission.require_room()
-                problems = [problem for series in new if (problem := _take(fetch, series, cases))]
-                summary.failures.update(problems[:1])
-                summary.fetched += not problems
-                if (in_a_row := in_a_row + 1 if problems else 0) >= _MOST_FAILURES_IN_A_ROW:
-                    raise SettingsError(f"{in_a_row} studies in a row failed: {problems[0]}")
+                new = [s for s in study if job.again or not was_fetched(ledger, s.series_uid)]
+                summary.had += bool(study) and not new
+                summary.no_chest += not study
+                if new:
+                    pacer.wait_for_a_turn()
+                    admission.require_room()
+                    summary.count([_take(fetch, series, cases, arrived) for series in new])
         pacer.wait_for_results()
         summary.outcomes = arrival_counts(ledger, started, past=True)
     return summary
 
 
-def _take(fetch: Fetch, series: Series, cases: Cases) -> str | None:
-    asked = cases.clock()  # before its images arrive, so the mark never outlives them
-    if not (problem := fetch(series)):
-        note_fetched(cases.engine, series.series_uid, asked)
-    return problem
+def _take(fetch: Fetch, series: Series, cases: Cases, arrived: threading.Event) -> str | None:
+    asked = (
+        cases.clock()
+    )  # before its images arrive, so that the mark expires no later than they do
+    arrived.clear()
+    if problem := fetch(series):
+        return problem
+    if not arrived.is_set():
+        return "the PACS reported success, and no image came; with --move-to, check where it sends them"
+    note_fetched(cases.engine, series.series_uid, asked)
+    return None
 
 
 def _be_the_only_one(spool: Spool, stack: ExitStack) -> None:

@@ -50,6 +50,9 @@ def backfill(
     move_port: Annotated[
         int, typer.Option(min=1, max=65535, help="The port that the PACS knows for that title.")
     ] = 11113,
+    again: Annotated[
+        bool, typer.Option("--again", help="Also fetch what was fetched before.")
+    ] = False,
     config: options.ConfigFile = options.DEFAULT_CONFIG,
 ) -> None:
     """Fetch and triage past chest studies. Nothing is sent back. Run it again to resume."""
@@ -67,7 +70,7 @@ def backfill(
     settings = load_config(config, os.environ)
     require_own_folder(settings.node.data_dir)
     receiver = _receiver(settings.node, move_to, move_port) if move_to else None
-    job = run.Job(_source(settings, source), per_minute, receiver, user())
+    job = run.Job(_source(settings, source), per_minute, receiver, user(), again)
     configure_logging(logging.WARNING)
     done = run.backfill(
         settings, job, track(questions, "Fetching"), lambda text: say(text, stderr=True)

@@ -67,7 +67,11 @@ def calibrate(
 
     out.parent.mkdir(parents=True, exist_ok=True)
     if reference_of:
-        write_stored(out, read_site(reference_of).model_copy(update={"tuned": None}), indent=None)
+        write_stored(
+            out,
+            read_site(reference_of).model_copy(update={"tuned": None, "rates": None}),
+            indent=None,
+        )
         say(f"Wrote {out}, which uses the bundle's own thresholds.")
         return
     labelled = bool(labels or reviews)

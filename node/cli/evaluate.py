@@ -33,7 +33,8 @@ def evaluate(
     ] = False,
 ) -> None:
     """Score the served pipeline on labelled images, and write a JSON and an HTML report."""
-    from node.cli.labelled import one_part, read_examples, report
+    from node.cli.figures import report
+    from node.cli.labelled import one_part, read_examples
     from node.cli.triage_options import triage_settings
     from pipeline.evaluation.observe import observe
     from pipeline.evaluation.splits import Part

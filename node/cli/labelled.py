@@ -1,4 +1,4 @@
-"""What `train`, `evaluate`, `calibrate` and `bundle add` share: reading labels, and printing figures."""
+"""Reading the labelled examples that a command is given."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,13 +6,11 @@ from pathlib import Path
 
 from node.case_examples import by_accession, from_reviews
 from node.cli.ledger_access import opened
-from node.cli.terminal import say, show_table
+from node.cli.terminal import say
 from node.intake.spool import Spool
 from pipeline.errors import DataError, SettingsError
 from pipeline.evaluation.labels import Example, caveat, read_labels
-from pipeline.evaluation.observe import Observations
 from pipeline.evaluation.operating_points import MAX_MISSED
-from pipeline.evaluation.report import HTML, JSON, shown, write_report
 from pipeline.evaluation.splits import Part, stated_split, with_split_table
 from pipeline.evaluation.tables import fold
 
@@ -70,51 +68,6 @@ def one_part(examples: list[Example], wanted: str | None, usual: Part) -> tuple[
     if not split.part(part):
         raise DataError(f"the {part} split has no images")
     return split.part(part), f"the {part} split"
-
-
-def report(observations: Observations, subject: str, out: Path) -> None:
-    evaluation = write_report(observations, subject, out)
-    protocols = evaluation.protocols.values()
-    systems = evaluation.protocols["all_comers"].systems
-    show_table(
-        [
-            "AUROC (95% interval)",
-            *(f"{p.title}\n{p.positives} of {p.images} positive" for p in protocols),
-        ],
-        [
-            [
-                name,
-                *(
-                    shown(p.systems[name]["auroc"], 1, 3) if name in p.systems else ""
-                    for p in protocols
-                ),
-            ]
-            for name in systems
-        ],
-        subject,
-    )
-    devices = [group for group in evaluation.subgroups if group.by == "device"]
-    if devices:
-        show_table(
-            ("Device", "Images", "Positive", "AUROC", "Recall, %"),
-            [
-                (
-                    d.group,
-                    d.images,
-                    d.positives,
-                    shown(d.figures["auroc"], 1, 3),
-                    shown(d.figures["recall"]),
-                )
-                for d in devices
-            ],
-        )
-    if evaluation.caveat:
-        say(evaluation.caveat)
-    for reason, count in evaluation.left_out.items():
-        say(f"Left out {count}: {reason}")
-    for fault, count in evaluation.model_faults.items():
-        say(f"Faults, {count}: {fault}")
-    say(f"Wrote {out / HTML} and {out / JSON}.")
 
 
 def warn_of_few_positives(examples: list[Example]) -> None:

@@ -25,7 +25,7 @@ def retry(
     """Try parked and waiting deliveries again now. Nothing withheld or cancelled is sent."""
     from node.cli.ledger_access import opened, user
     from node.ledger.deliveries import Deliveries
-    from node.ledger.status import find_cases
+    from node.ledger.search import find_cases
 
     with opened(config) as (settings, ledger):
         names = [d.name for d in settings.resolved_destinations]
@@ -46,7 +46,7 @@ def discard(
     """Give up parked deliveries for good, so that retention can delete their cases."""
     from node.cli.ledger_access import opened, user
     from node.ledger.deliveries import Deliveries
-    from node.ledger.status import find_cases
+    from node.ledger.search import find_cases
 
     if not (cases or destination):
         raise SettingsError("name the cases, or a --destination")
@@ -68,7 +68,8 @@ def reprocess(
     from node import reprocess as again
     from node.cli.ledger_access import opened, user
     from node.intake.spool import Spool
-    from node.ledger.status import failed_cases, find_cases
+    from node.ledger.search import find_cases
+    from node.ledger.status import failed_cases
 
     if not (cases or failed):
         raise SettingsError("name the cases, or pass --failed")

@@ -38,7 +38,9 @@ def replay(
     image = image or source_of(trace.parent)
     if not (image and image.is_file()):
         raise DataError("the case's image was not found; name it after the case")
-    differences = replaying.replay(stored, image, triage_settings(config, bundle=bundle, site=site))
+    differences = replaying.replay(
+        stored, image, triage_settings(config, bundle=bundle, site=site).for_past_studies()
+    )
     if as_json:
         typer.echo(
             json.dumps(
@@ -58,7 +60,7 @@ def _in_the_spool(config: Path, search: str) -> tuple[Path, Path]:
     from node.cli.ledger_access import opened
     from node.intake.spool import TRACE, Spool
     from node.ledger.overview import case_row
-    from node.ledger.status import find_cases
+    from node.ledger.search import find_cases
 
     with opened(config) as (settings, ledger):
         found = find_cases(ledger, search)

@@ -3,12 +3,15 @@
 import os
 import shutil
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from node.cli import options
 from node.cli.terminal import say
+
+if TYPE_CHECKING:
+    from node.ledger.reviews import ReviewedCase
 
 
 def reviews(
@@ -18,14 +21,14 @@ def reviews(
     images: Annotated[
         Path | None,
         typer.Option(
-            file_okay=False, help="Also copy their images here, beyond retention's reach."
+            file_okay=False,
+            help="Copy their images here, beyond retention's reach, and list only those.",
         ),
     ] = None,
     config: options.ConfigFile = options.DEFAULT_CONFIG,
 ) -> None:
     """Export the console's reviews as a label table. It names patients, and so do the images."""
     from node.cli.ledger_access import opened, user
-    from node.intake.spool import Spool
     from node.ledger.cases import Cases
     from node.ledger.reviews import reviewed_cases
     from node.review_table import review_table
@@ -36,13 +39,23 @@ def reviews(
         Cases(ledger).note("exported", user(), "reviews and images" if images else "reviews")
     usual = os.umask(0o077)
     try:
+        if images:
+            reviewed = [
+                case for case in reviewed if _is_copied(case, settings.node.data_dir, images)
+            ]
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_bytes(review_table(reviewed))
-        for case in reviewed:
-            if images and case.usable:
-                (folder := images / case.case_id[:2]).mkdir(parents=True, exist_ok=True)
-                image = Spool(settings.node.data_dir).image(case.case_id)
-                shutil.copyfile(image, folder / image.name)
     finally:
         os.umask(usual)
     say(f"Wrote {len(reviewed)} reviews to {out}. {BIASED_SAMPLE}")
+
+
+def _is_copied(case: "ReviewedCase", data_dir: Path, images: Path) -> bool:
+    """Now, or by an earlier export."""
+    from node.intake.spool import Spool
+
+    copy = images / case.case_id[:2] / case.case_id
+    if case.usable:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(Spool(data_dir).image(case.case_id), copy)
+    return copy.exists()

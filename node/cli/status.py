@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from node.cli import options
-from node.cli.terminal import say, show_table
+from node.cli.terminal import fail, say, show_table
+from pipeline.errors import BundleError
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -50,7 +51,11 @@ def status(
             _show_cases(ledger, search, as_json=as_json)
             return
         now = node_status(ledger, [d.name for d in settings.resolved_destinations], time.time())
-        alerts = current_alerts(ledger, Expected.of(settings.triage), time.time())
+        try:
+            alerts = current_alerts(ledger, Expected.of(settings.triage), time.time())
+        except BundleError as error:
+            alerts = []
+            fail(f"drift cannot be checked: {error}")
     running = is_in_use(settings.node.data_dir)
     if as_json:
         typer.echo(
@@ -73,7 +78,7 @@ def audit(
     """Print the audit record, a line of JSON for each event."""
     from node.cli.ledger_access import opened, stamp
     from node.ledger.audit import read_events
-    from node.ledger.status import find_cases
+    from node.ledger.search import find_cases
 
     with opened(config) as (_, ledger):
         for case_id in [None] if search is None else find_cases(ledger, search):
@@ -125,7 +130,8 @@ def _show_node(now: "Status") -> None:
 def _show_cases(ledger: "sa.Engine", search: str, *, as_json: bool) -> None:
     from node.cli.ledger_access import stamp
     from node.ledger.overview import case_row
-    from node.ledger.status import deliveries_of, find_cases
+    from node.ledger.search import find_cases
+    from node.ledger.status import deliveries_of
 
     for case_id in find_cases(ledger, search):
         row, sent = case_row(ledger, case_id), deliveries_of(ledger, case_id)

@@ -59,7 +59,8 @@ def train(
     if not all(map(find_spec, ("torch", "timm", "transformers", "onnx", "sklearn"))):
         raise SettingsError('training needs more packages; in a clone, run: pip install ".[train]"')
 
-    from node.cli.labelled import read_examples, report, warn_of_few_positives
+    from node.cli.figures import report
+    from node.cli.labelled import read_examples, warn_of_few_positives
     from pipeline.evaluation.labels import caveat, tally
     from pipeline.evaluation.observe import observe
     from pipeline.evaluation.splits import Part, random_split, stated_split, write_split
@@ -77,6 +78,9 @@ def train(
         config=options.node_config(config, needed=not images),
         reviews=reviews,
     )
+    if unfit := sum(not example.assessed for example in examples):
+        say(f"Left out {unfit} images that the node did not assess.", stderr=True)
+        examples = [example for example in examples if example.assessed]
     credit = f"{credit}\n\n{caveat(examples)}".strip()
     stated = stated_split(examples)
 

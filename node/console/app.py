@@ -16,6 +16,7 @@ from node.config import Config
 from node.console import api, guard, monitoring, pages
 from node.console.backend import Backend
 from node.console.rendering import render
+from node.console.sign_in import SignIn
 from node.drift.alerts import Expected
 from node.intake.access import Rejections
 from node.ledger.cases import Cases
@@ -36,7 +37,7 @@ def console_app(config: Config, ledger: sa.Engine) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
     )
-    sign_in = guard.SignIn(settings, Rejections(Cases(ledger).note))
+    sign_in = SignIn(settings, Rejections(Cases(ledger).note))
     app.state.backend = Backend(config, ledger, Expected.of(config.triage), sign_in)
     for router in (pages.router, api.router, monitoring.router):
         app.include_router(router)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from fastapi import Depends, Request
 
 from node.config import Config
-from node.console.guard import SignIn
+from node.console.sign_in import SignIn
 from node.drift.alerts import Alert, Expected
 from node.drift.watch import current_alerts
 from node.intake.spool import Spool

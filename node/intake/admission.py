@@ -38,6 +38,8 @@ class Admission:
     min_free_mb: int = 0
     is_shadowed: Callable[[str], bool] = lambda _sender: False
     past: bool = False
+    on_admitted: Callable[[], None] = lambda: None
+    """For a repeat too."""
 
     def new_file(self) -> Path:
         return self.spool.incoming / uuid.uuid4().hex
@@ -60,6 +62,7 @@ class Admission:
         else:
             log.info("received again from %s", arrival.party, extra=about(recorded))
             image.unlink()
+        self.on_admitted()
         return recorded
 
     def _describe(self, file: Path, sender: str, origin: str) -> Arrival:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from pipeline.addresses import is_loopback
 from pipeline.errors import describe
 
 log = logging.getLogger(__name__)
@@ -101,7 +102,8 @@ class Doorway:
             if error.errno in (errno.EAGAIN, errno.ECONNABORTED):
                 return
             raise
-        if not self._admits(address[0]):
+        # A health check from this machine says nothing, and is no sender to be turned away.
+        if not (is_loopback(address[0]) or self._admits(address[0])):
             connection.close()
             return
         self._silent.append(guest := Guest(connection, address))
@@ -110,7 +112,9 @@ class Doorway:
     def _hear(self, guest: Guest) -> None:
         connection = self._forget(guest)
         with suppress(OSError):
-            if connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+            if connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) and self._admits(
+                guest.address[0]
+            ):
                 self._queued.append(guest)
                 return
         connection.close()

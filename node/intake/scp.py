@@ -22,6 +22,7 @@ from pipeline.ingest.decoding import DECODABLE_SYNTAXES
 
 SUCCESS = 0x0000
 OUT_OF_RESOURCES = 0xA700  # makes the sender try again
+NOT_AUTHORISED = 0x0124
 TOO_LARGE = 0xC001  # "cannot understand", which does not
 
 
@@ -126,6 +127,12 @@ class StorageScp:
         assert isinstance(file, IncomingFile)
         visit.storing = True
         try:
+            if self._is_a_stray_backfill(event):
+                return self._refuse(
+                    event,
+                    NOT_AUTHORISED,
+                    "a backfill's image came to the live port; mend its AE title's port in the PACS",
+                )
             self._admission.admit(file.finish(), sender=peer.ae_title, origin=peer.address)
         except TooLargeError:
             return self._refuse(
@@ -140,6 +147,12 @@ class StorageScp:
             visit.files.remove(file)
             visit.storing = False
         return SUCCESS
+
+    def _is_a_stray_backfill(self, event: evt.Event) -> bool:
+        """Moved at our own request, to another title. Taken here, an old film would be answered."""
+        ours, request = self._settings.ae_title, event.assoc.requestor.primitive
+        mover = getattr(event.request, "MoveOriginatorApplicationEntityTitle", None)
+        return bool(request and mover == ours != request.called_ae_title)
 
     def _refuse(self, event: evt.Event, status: int, reason: str) -> Dataset:
         self._rejections.turn_away(_party(event), f"status {status:04X}: {reason}")

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -14,6 +15,7 @@ from node.ledger.tables import (
     Kept,
     cases,
     deliveries,
+    is_past,
     results,
 )
 from node.logs import about
@@ -47,7 +49,11 @@ class Arrival:
 def add_case(db: sa.Connection, now: float, case_id: str, arrival: Arrival) -> str:
     """The case that holds this image: the new one, unless it repeats a current one."""
     take_turns(db, f"instance {arrival.instance_uid}")  # two receivers may have it at once
-    current = db.execute(_current(arrival.instance_uid)).all() if arrival.instance_uid else []
+    current = (
+        db.execute(_current(arrival.instance_uid, arrival.past)).all()
+        if arrival.instance_uid
+        else []
+    )
     # A film that only a shadowed sender has sent is still new when a live one sends it.
     current = [case for case in current if arrival.shadow or not case.shadow]
     if arrival.past:  # it was fetched for its pixels
@@ -59,13 +65,18 @@ def add_case(db: sa.Connection, now: float, case_id: str, arrival: Arrival) -> s
     earlier = current[0] if current else None
     # Other bytes in another transfer syntax may be the same picture. Only a worker can tell.
     recoded = bool(earlier) and all(
-        case.subject == arrival.subject and case.syntax != arrival.syntax for case in current
+        case.subject == arrival.subject and _is_not_comparable(case, arrival) for case in current
     )
     insert_case(db, now, case_id, arrival, earlier.id if earlier else None, may_repeat=recoded)
     record(db, Event(now, "received", case_id, arrival.party))
     if earlier and not recoded:
         supersede(db, now, case_id)
     return case_id
+
+
+def _is_not_comparable(case: sa.Row[Any], arrival: Arrival) -> bool:
+    """Revision 0001 hashed pixels with SHA-256."""
+    return bool(case.syntax != arrival.syntax) or len(case.fingerprint) == 64
 
 
 def insert_case(
@@ -87,7 +98,7 @@ def insert_case(
 def supersede(db: sa.Connection, now: float, case_id: str) -> None:
     """This case replaces the earlier ones of its instance. What they have not sent is cancelled."""
     new = db.execute(cases.select().where(cases.c.id == case_id)).one()
-    earlier = db.execute(_current(new.instance_uid)).all() if new.instance_uid else []
+    earlier = db.execute(_current(new.instance_uid, new.past)).all() if new.instance_uid else []
     if not earlier or new.predecessor_id not in [case.id for case in earlier]:
         earlier = db.execute(cases.select().where(cases.c.id == new.predecessor_id)).all()
     for old in earlier:
@@ -117,7 +128,8 @@ def supersede(db: sa.Connection, now: float, case_id: str) -> None:
         log.warning("superseded %s", detail, extra=about(old.id))
 
 
-def _current(instance_uid: str) -> sa.Select[tuple[object, ...]]:
+def _current(instance_uid: str, past: bool) -> sa.Select[tuple[object, ...]]:
+    """Past studies and live ones neither repeat nor replace each other."""
     same = (cases.c.instance_uid == instance_uid) & cases.c.superseded_by.is_(None)
     # What was skipped may be sent again once its header, or the config, has been put right.
     skipped = sa.exists().where(
@@ -125,4 +137,8 @@ def _current(instance_uid: str) -> sa.Select[tuple[object, ...]]:
         results.c.outcome == Outcome.SKIPPED,
         results.c.cause != Cause.REPEAT,
     )
-    return cases.select().where(same, ~skipped).order_by(cases.c.shadow, cases.c.received_at)
+    return (
+        cases.select()
+        .where(same, ~skipped, is_past(past))
+        .order_by(cases.c.shadow, cases.c.received_at)
+    )

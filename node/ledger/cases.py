@@ -18,6 +18,7 @@ from node.ledger.tables import (
     DeliveryState,
     cases,
     deliveries,
+    is_past,
     results,
     seen_files,
 )
@@ -72,11 +73,13 @@ class Cases:
         with self.engine.begin() as db:
             record(db, Event(self.clock(), action, None, party, detail))
 
-    def claim(self, worker: str, seconds: float, *, newest: bool = False) -> Lease | None:
+    def claim(
+        self, worker: str, seconds: float, *, newest: bool = False, past_only: bool = False
+    ) -> Lease | None:
         now = self.clock()
         waiting = (
             sa.select(cases.c.id)
-            .where(cases.c.state == CaseState.WAITING)
+            .where(cases.c.state == CaseState.WAITING, is_past(True) if past_only else sa.true())
             .order_by(cases.c.received_at.desc() if newest else cases.c.received_at)
             .limit(1)
             .with_for_update(skip_locked=True)

@@ -15,14 +15,16 @@ class KeptImage:
     accession: str
     patient_id: str
     device: str
-    skipped: bool
+    outcome: str
 
 
 def kept_images(engine: sa.Engine) -> list[KeptImage]:
     """Each instance once, though it may have come live and by backfill too."""
     skipped = results.c.outcome == Outcome.SKIPPED
     query = (
-        sa.select(*cases.c["instance_uid", "id", "accession", "patient_id", "device"], skipped)
+        sa.select(
+            *cases.c["instance_uid", "id", "accession", "patient_id", "device"], results.c.outcome
+        )
         .join(results)
         .where(cases.c.kept == Kept.EVERYTHING, cases.c.superseded_by.is_(None))
         .order_by(skipped.desc(), cases.c.received_at)

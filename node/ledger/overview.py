@@ -1,4 +1,4 @@
-"""Read-only questions to the ledger."""
+"""Finished cases, one at a time and counted."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from node.ledger.database import reading
-from node.ledger.tables import BY_PRIORITY, CaseState, DeliveryState, cases, deliveries, results
+from node.ledger.tables import (
+    BY_PRIORITY,
+    cases,
+    is_past,
+    results,
+)
 from pipeline.verdict import Outcome
-
-# As an expression, so that it is never the index to use.
-IS_LIVE = sa.case((cases.c.past, 0), else_=1) == 1
 
 
 @dataclass(frozen=True)
@@ -47,19 +49,11 @@ def finished_cases(engine: sa.Engine) -> list[Finished]:
         ]
 
 
-def is_idle(engine: sa.Engine) -> bool:
-    """Every case has its result, and nothing waits in the outbox."""
-    unfinished = sa.exists().where(cases.c.state.in_([CaseState.WAITING, CaseState.WORKING]))
-    undelivered = sa.exists().where(deliveries.c.state == DeliveryState.PENDING)
-    with reading(engine) as db:
-        return not db.scalar(sa.select(unfinished | undelivered))
-
-
 def outcome_counts(engine: sa.Engine, since: float, until: float) -> Counter[Outcome]:
     query = (
         sa.select(results.c.outcome, sa.func.count())
         .join(cases)
-        .where(results.c.finished_at.between(since, until), IS_LIVE)
+        .where(results.c.finished_at.between(since, until), is_past(False))
         .group_by(results.c.outcome)
     )
     with reading(engine) as db:
@@ -86,20 +80,3 @@ def case_row(engine: sa.Engine, case_id: str) -> sa.Row[Any] | None:
     )
     with reading(engine) as db:
         return db.execute(query).first()
-
-
-def claimable(engine: sa.Engine, now: float, most: int) -> int:
-    """Cases that wait, or whose lease has run out."""
-    lapsed = (cases.c.state == CaseState.WORKING) & (cases.c.lease_until < now)
-    some = sa.select(cases.c.id).where((cases.c.state == CaseState.WAITING) | lapsed).limit(most)
-    with reading(engine) as db:
-        return db.scalar(sa.select(sa.func.count()).select_from(some.subquery())) or 0
-
-
-def is_stalled(engine: sa.Engine, since: float) -> bool:
-    unfinished = cases.c.state.in_([CaseState.WAITING, CaseState.WORKING])
-    overdue = sa.exists().where(unfinished, cases.c.received_at < since)
-    with reading(engine) as db:
-        return bool(
-            db.scalar(sa.select(overdue & ~sa.exists().where(results.c.finished_at >= since)))
-        )

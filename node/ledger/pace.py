@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from node.ledger.database import reading
-from node.ledger.overview import IS_LIVE
-from node.ledger.tables import DeliveryState, cases, deliveries, results
+from node.ledger.tables import DeliveryState, cases, deliveries, is_past, results
 
 _LATEST = 500
 
@@ -39,7 +38,7 @@ def pace(engine: sa.Engine, now: float) -> Pace:
             stored.scalar_subquery() - cases.c.received_at,
         )
         .select_from(results.join(cases))
-        .where(today, IS_LIVE)
+        .where(today, is_past(False))
         .order_by(results.c.finished_at.desc())
         .limit(_LATEST)
     )

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from node.ledger.audit import Event, record
 from node.ledger.database import reading, upsert
 from node.ledger.tables import Kept, cases, results, reviews
+from pipeline.verdict import Outcome
 
 _PAGE = 1000
 
@@ -39,7 +40,7 @@ class ReviewedCase:
     outcome: str
     probability: float | None
     usable: bool
-    """It has a label and its image, and nothing has replaced it."""
+    """It has a label and an image that could be assessed, and nothing has replaced it."""
     review: Review
 
 
@@ -66,7 +67,7 @@ def reviewed_cases(engine: sa.Engine) -> Iterator[ReviewedCase]:
         sa.select(
             *cases.c["id", "patient_id", "accession", "device"],
             *results.c["outcome", "probability"],
-            usable & cases.c.superseded_by.is_(None),
+            usable & cases.c.superseded_by.is_(None) & (results.c.outcome != Outcome.NOT_ASSESSED),
             *reviews.c["at", "reviewer", "label", "sample"],
         )
         .select_from(reviews.join(cases).join(results))

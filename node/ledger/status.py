@@ -1,6 +1,5 @@
 """What an administrator asks of the ledger. No answer holds a patient identifier."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,14 +10,13 @@ from node.ledger.database import reading
 from node.ledger.overview import arrival_counts
 from node.ledger.tables import (
     UNDELIVERED,
-    CaseState,
+    UNFINISHED,
     DeliveryState,
     cases,
     deliveries,
     events,
     results,
 )
-from pipeline.errors import DataError
 from pipeline.verdict import Cause
 
 DAY = 86400
@@ -57,7 +55,7 @@ class Status:
 
 def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Status:
     outcomes = arrival_counts(engine, now - DAY)
-    unfinished = cases.c.state.in_([CaseState.WAITING, CaseState.WORKING])
+    unfinished = cases.c.state.in_(UNFINISHED)
     parked = deliveries.c.state == DeliveryState.PARKED
     with reading(engine) as db:
         waiting, oldest = db.execute(
@@ -82,27 +80,6 @@ def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Sta
 def deliveries_of(engine: sa.Engine, case_id: str) -> list[Delivery]:
     with reading(engine) as db:
         return _deliveries(db, deliveries.c.case_id == case_id)[::-1]
-
-
-def matches(text: str) -> sa.ColumnElement[bool]:
-    """By case ID or its start, accession number, patient ID, or study or instance UID."""
-    if not (text := text.replace("\0", "").strip()):
-        return sa.false()
-    spellings = sorted({text, text.upper(), text.lower()})
-    names = ("accession", "patient_id", "study_uid", "instance_uid")
-    ways: list[sa.ColumnElement[bool]] = [cases.c[name].in_(spellings) for name in names]
-    if re.fullmatch("[0-9a-f]{6,32}", start := text.lower()):
-        ways.append(cases.c.id.between(start, start.ljust(32, "f")))
-    return sa.or_(*ways)
-
-
-def find_cases(engine: sa.Engine, text: str) -> list[str]:
-    with reading(engine) as db:
-        query = sa.select(cases.c.id).where(matches(text)).order_by(cases.c.received_at)
-        found = list(db.scalars(query))
-    if not found:
-        raise DataError("no case has that case ID, accession number, patient ID or UID")
-    return found
 
 
 def failed_cases(engine: sa.Engine) -> list[str]:

@@ -13,6 +13,9 @@ class CaseState(StrEnum):
     DONE = "done"
 
 
+UNFINISHED = (CaseState.WAITING, CaseState.WORKING)
+
+
 class DeliveryState(StrEnum):
     PENDING = "pending"
     STORED = "stored"
@@ -168,3 +171,8 @@ tallies = sa.Table(
         for name in (*(outcome.value for outcome in Outcome), "out_of_distribution", *SCORE_BINS)
     ),
 )
+
+
+def is_past(past: bool, table: sa.FromClause = cases) -> sa.ColumnElement[bool]:
+    """As an expression, so that it is never the index to use."""
+    return sa.cast(table.c.past, sa.Integer) == int(past)

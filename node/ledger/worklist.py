@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from node.ledger.database import reading
-from node.ledger.status import matches
-from node.ledger.tables import BY_PRIORITY, Kept, cases, results, reviews
+from node.ledger.search import matches
+from node.ledger.tables import BY_PRIORITY, Kept, cases, is_past, results, reviews
 from pipeline.verdict import Outcome
 
 NEEDS_A_HUMAN = (Outcome.ABSTAIN, Outcome.NOT_ASSESSED)
@@ -66,18 +66,22 @@ _UNREVIEWED = reviews.c.case_id.is_(None)
 
 
 def studies(engine: sa.Engine, wanted: Filter, limit: int, offset: int = 0) -> list[Study]:
-    """By priority, and within one the longest waiting first."""
+    """By priority, and within one the longest waiting first. Images that `wanted` leaves out have no say."""
     other = cases.alias()
     outranked = sa.exists().where(
         other.c.study_uid == sa.func.nullif(cases.c.study_uid, ""),
         other.c.patient_id.concat("") == cases.c.patient_id,  # so not the index to use
         other.c.superseded_by.is_(None),
-        _same_kind(other),
+        is_past(wanted.past, other),
+        other.c.received_at + 0 >= wanted.since,
+        sa.true() if wanted.device is None else other.c.device.concat("") == wanted.device,
         _place(other) < _place(cases),
     )
     leading = _listed(engine, _chosen(wanted).where(~outranked).limit(limit).offset(offset))
     siblings = defaultdict(list)
-    query = _LISTED.where(cases.c.study_uid.in_({c.study_uid for c in leading} - {""}), _CURRENT)
+    query = _LISTED.where(
+        cases.c.study_uid.in_({c.study_uid for c in leading} - {""}), is_past(wanted.past), _CURRENT
+    )
     for case in _listed(engine, query.limit(_MOST_SIBLINGS)):
         siblings[case.study_uid, case.patient_id].append(case)
     return [
@@ -103,7 +107,9 @@ def to_review(
 def audit_sample(engine: sa.Engine, limit: int) -> list[Listed]:
     """Case IDs are random, so their order is a shuffle that every reader shares."""
     negative = cases.c.priority == BY_PRIORITY.index(Outcome.NEGATIVE)
-    query = _LISTED.where(cases.c.kept == Kept.EVERYTHING, negative, _CURRENT, _UNREVIEWED)
+    query = _LISTED.where(
+        cases.c.kept == Kept.EVERYTHING, negative, is_past(False), _CURRENT, _UNREVIEWED
+    )
     return _listed(engine, query.order_by(cases.c.id).limit(limit))
 
 
@@ -131,11 +137,6 @@ def same_patient(engine: sa.Engine, case: Listed, limit: int) -> list[Listed]:
 def _predecessor(case_id: str) -> sa.ScalarSelect[str]:
     own = cases.alias()
     return sa.select(own.c.predecessor_id).where(own.c.id == case_id).scalar_subquery()
-
-
-def _same_kind(other: sa.FromClause) -> sa.ColumnElement[bool]:
-    """Both live, or both past."""
-    return sa.cast(other.c.past, sa.Integer) == sa.cast(cases.c.past, sa.Integer)
 
 
 def _place(table: sa.FromClause) -> sa.Tuple:

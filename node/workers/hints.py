@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from celery import Celery
 
 from node.cluster import ClusterSettings
-from node.ledger.overview import claimable
+from node.ledger.backlog import claimable
 from pipeline.errors import describe
 
 log = logging.getLogger(__name__)

@@ -29,22 +29,27 @@ class Reply(Enum):
     """The disk or the ledger failed, which is no fault of the image."""
 
 
-def _serve(name: str, config: Config, pipe: Connection, log_level: int) -> None:
+def _serve(name: str, config: Config, past_only: bool, pipe: Connection, log_level: int) -> None:
     # Ctrl-C and systemd signal the whole group. The node decides when its workers stop.
     for ignored in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ignored, signal.SIG_IGN)
     from node.workers.process import serve  # here, so that only workers load the model libraries
 
-    serve(name, config, pipe, log_level)
+    serve(name, config, past_only, pipe, log_level)
 
 
 class WorkerKeeper:
     """Runs one worker process, and replaces it when it dies or hangs."""
 
     def __init__(
-        self, name: str, config: Config, cases: Cases, on_result: Callable[[], None]
+        self,
+        name: str,
+        config: Config,
+        cases: Cases,
+        on_result: Callable[[], None],
+        past_only: bool = False,
     ) -> None:
-        self.name = name
+        self.name, self._past_only = name, past_only
         self.ready = threading.Event()
         self.wake = threading.Event()
         self.pid: int | None = None
@@ -61,7 +66,7 @@ class WorkerKeeper:
     def _keep_one(self, stop: threading.Event) -> None:
         context = multiprocessing.get_context("spawn")  # forking a threaded process is unsafe
         pipe, their_end = context.Pipe()
-        arguments = (self.name, self._config, their_end, log.getEffectiveLevel())
+        arguments = (self.name, self._config, self._past_only, their_end, log.getEffectiveLevel())
         process = context.Process(target=_serve, args=arguments, name=self.name)
         process.start()
         their_end.close()

@@ -21,20 +21,24 @@ from pipeline.triage import Pipeline
 log = logging.getLogger(__name__)
 
 
-def ready_worker(name: str, config: Config) -> Worker:
+def ready_worker(name: str, config: Config, past_only: bool = False) -> Worker:
     cv2.setNumThreads(1)
     threadpool_limits(1)
     worker = Worker(
-        name, config, Pipeline(config.triage), Cases(connect(config.node.data_dir, config.cluster))
+        name,
+        config,
+        Pipeline(config.triage),
+        Cases(connect(config.node.data_dir, config.cluster)),
+        past_only,
     )
     worker.warm_up()
     return worker
 
 
-def serve(name: str, config: Config, pipe: Connection, log_level: int) -> None:
+def serve(name: str, config: Config, past_only: bool, pipe: Connection, log_level: int) -> None:
     configure_logging(log_level)
     try:
-        worker = ready_worker(name, config)
+        worker = ready_worker(name, config, past_only)
         with suppress(EOFError, ConnectionError):
             pipe.send(Reply.READY)
             while pipe.recv():

@@ -14,8 +14,9 @@ from node.config import Config
 from node.delivery.plan import plan_deliveries
 from node.durable import write_folder
 from node.intake.spool import Spool, object_file
+from node.ledger.backlog import claimable
 from node.ledger.cases import Cases, Completion, Lease
-from node.ledger.overview import case_row, claimable
+from node.ledger.overview import case_row
 from node.logs import about
 from pipeline.errors import ImageError, describe
 from pipeline.ingest.header import header_text
@@ -32,10 +33,12 @@ _LEASE_MULTIPLE = 1.25  # so that a hung worker is stopped before its case is ta
 
 
 class Worker:
-    def __init__(self, name: str, config: Config, pipeline: Pipeline, cases: Cases) -> None:
+    def __init__(
+        self, name: str, config: Config, pipeline: Pipeline, cases: Cases, past_only: bool = False
+    ) -> None:
         self._name, self._config, self._pipeline, self._cases = name, config, pipeline, cases
         self._spool = Spool(config.node.data_dir)
-        self._newest = False
+        self._newest, self._past_only = False, past_only
 
     def warm_up(self) -> None:
         """Compile the kernel and fill the libraries' caches, so that no patient waits for that."""
@@ -47,7 +50,9 @@ class Worker:
         """False if nothing was waiting."""
         # Taking turns at both ends keeps a backlog from delaying today's patients.
         seconds = self._config.node.case_seconds * _LEASE_MULTIPLE
-        lease = self._cases.claim(self._name, seconds, newest=self._newest)
+        lease = self._cases.claim(
+            self._name, seconds, newest=self._newest, past_only=self._past_only
+        )
         self._newest = lease is not None and not self._newest
         if lease is None:
             return False

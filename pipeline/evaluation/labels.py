@@ -62,6 +62,8 @@ class Example:
     device: str = ""
     study: str = ""
     """The same for all images of a study, if the label is the study's."""
+    assessed: bool = True
+    """False if a node found it unreadable, or no frontal chest."""
     reviewed: bool = False
     """The label is a reader's review of the node's answer."""
 

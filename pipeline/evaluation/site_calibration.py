@@ -25,6 +25,7 @@ from pipeline.routing.evidence import Familiarity
 FEWEST_IMAGES, FEWEST_PATIENTS, ADVISED_IMAGES = 30, 10, 200
 FEWEST_NEGATIVES = 30
 MISS_CONFIDENCE = 0.95
+_MOST_UNPICKED = 0.15
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,10 @@ def fit_site(
         tuned = _for_miss_rate(films, bundle, goal.miss_rate)
     elif goal.max_raised:
         tuned = _for_share_raised(films, bundle, goal.max_raised)
-    if tuned and goal.caveat:  # a biased sample says nothing of the rates to expect
-        tuned = tuned.model_copy(update={"basis": f"{tuned.basis} {goal.caveat}"})
+    # Films that were picked for their finding say nothing of the rates to expect.
+    picked = bool(goal.caveat) or sum(i.positive for i in images) > _MOST_UNPICKED * len(images)
+    if tuned and picked:
+        tuned = tuned.model_copy(update={"basis": f"{tuned.basis} {goal.caveat}".strip()})
     elif tuned:
         tuned = tuned.model_copy(update={"tuning": with_rates(films, tuned.tuning)})
         images = [
@@ -94,7 +97,7 @@ def fit_site(
         images=len(images),
         patients=len(set(patients)) if known else None,
         tuned=tuned,
-        rates=None if goal.caveat else _site_rates(images, bundle, mode),
+        rates=None if picked else _site_rates(images, bundle, mode),
         reference=reference,
     )
 

@@ -37,15 +37,24 @@ class Runtime:
 ONE_CORE = Runtime()
 
 
+def _unwanted(file: Path, runtime: Runtime) -> list[str]:
+    """Folding keeps 8-bit weights as floats. A large network expands them at each pass instead."""
+    is_large = runtime.provider == "cpu" and file.stat().st_size > 4 * 2**20
+    return ["ConstantFolding"] if is_large else []
+
+
 class Network:
     def __init__(self, file: Path, runtime: Runtime = ONE_CORE, inputs: int = 1) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = runtime.threads
         options.log_severity_level = 4  # its errors are raised too
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.enable_cpu_mem_arena = False  # each session would keep its own peak for good
         self._file, provider = file, runtime.require(onnxruntime.get_available_providers())
         try:
-            self._session = onnxruntime.InferenceSession(file, options, [provider])
+            self._session = onnxruntime.InferenceSession(
+                file, options, [provider], disabled_optimizers=_unwanted(file, runtime)
+            )
         except Exception as error:  # ONNX Runtime's exceptions have no common base
             raise BundleError(f"{file}: is not an ONNX model that can run: {error}") from error
         # It falls back to the CPU in silence, when a driver is missing and after a failed run.

@@ -49,7 +49,7 @@ def export(network: nn.Module, size: int, file: Path, *, quantise: bool = True) 
 
 
 def _store_weights_in_8_bits(graph: onnx.GraphProto) -> None:
-    """The runtime expands them once, on loading, and computes in floats.
+    """The runtime expands them, and computes in floats.
 
     Integer arithmetic would give results that depend on the processor's instruction set, and the
     thresholds were calibrated on one processor.

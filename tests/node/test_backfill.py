@@ -2,16 +2,19 @@
 
 import json
 from contextlib import ExitStack
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from pydicom import dcmread
+from pydicom import dcmread, uid
 
 from node.backfill import run, wanted
 from node.backfill.pacing import Pacer
+from node.case_examples import by_accession
 from node.demo.films import sample_path, with_haze
 from node.ledger.cases import Completion
+from node.ledger.overview import case_row
 from node.ledger.reviews import Review, Sample, save_review
 from node.retention import Retention
 from pipeline.errors import DataError
@@ -21,6 +24,7 @@ from tests.support.films import encoded, frontal
 from tests.support.ledgers import add_result
 from tests.support.nodes import config_file
 from tests.support.orthanc import running_orthanc
+from tests.support.servers import on_both_databases
 
 RANGE = ("--from", "2020-03-01", "--to", "2020-03-03", "--per-minute", "6000")
 
@@ -30,6 +34,7 @@ def pacs(tmp_path_factory, chest):
     """Four chest studies in March 2020, among things that must stay where they are."""
     port = free_port()
     known = {"node": ["ATCXR", "127.0.0.1", 1], "mover": ["ATCXR_PAST", "127.0.0.1", port]}
+    known["astray"] = ["ASTRAY", "127.0.0.1", live_port := free_port()]
     with running_orthanc(tmp_path_factory.mktemp("pacs"), DicomModalities=known) as orthanc:
 
         def store(number, day, pixels=chest, **more):
@@ -48,18 +53,21 @@ def pacs(tmp_path_factory, chest):
         store(4, 2, BodyPartExamined="KNEE")
         store(5, 2, Modality="CT")
         store(6, 4)
+        store(6, 4, SOPClassUID=uid.DigitalXRayImageStorageForProcessing)
         compressed = dcmread(sample_path("RG1_J2KI.dcm"))
         compressed.StudyDate, compressed.AccessionNumber = "20200302", "J2K"
         orthanc.request("/instances", encoded(compressed))
         yield SimpleNamespace(
-            orthanc=orthanc, move=("--move-to", "ATCXR_PAST", "--move-port", port)
+            orthanc=orthanc,
+            live_port=live_port,
+            move=("--move-to", "ATCXR_PAST", "--move-port", port),
         )
 
 
 @pytest.fixture
 def node(pacs, rig, tmp_path, monkeypatch):
     more = '[triage.eligibility]\nmax_film_age_days = 3\nsenders = ["ROOM"]'
-    config_file(tmp_path, free_port(), pacs.orthanc.dicom_port, more)
+    config_file(tmp_path, pacs.live_port, pacs.orthanc.dicom_port, more)
     monkeypatch.chdir(tmp_path)
     return rig()
 
@@ -105,6 +113,9 @@ def test_accessions_are_fetched_by_c_move_beside_a_live_node_which_sends_nothing
     with started([*ATCXR, "serve"], "is ready") as live:
         ran = atcxr("backfill", "--accessions", numbers, *pacs.move)
         live.wait_for(" s. ", 3)
+        astray = atcxr("backfill", "003", "--move-to", "ASTRAY", *pacs.move[2:])
+        live.wait_for("came to the live port")
+    assert (astray.code, "0 fetched" in astray.out) == (1, True)
     assert (ran.code, "2 fetched" in ran.out, "numbers.txt, line 4" in ran.err) == (1, True, True)
     assert (len(node.results()), node.rows(), pacs.orthanc.json("/instances")) == (3, [], before)
 
@@ -193,3 +204,52 @@ def test_nothing_is_fetched_while_a_live_case_waits_nor_sooner_than_the_limit(ri
     pacer.wait_for_a_turn()
     pacer.wait_for_a_turn()
     assert (len(looks), slept) == (3, [0, 30])
+
+
+def test_a_raw_twin_is_skipped_and_live_cases_are_left_to_the_node(node, film):
+    live = node.admit(film("negative"))
+    assert atcxr("backfill", "006").code == 0
+    assert sorted(row.cause for row in node.results()) == ["accepted", "raw"]
+    assert case_row(node.ledger, live).state == "waiting"
+
+
+def test_a_retrieval_that_brings_nothing_is_a_failure_and_is_not_marked(node, monkeypatch):
+    monkeypatch.setattr(run, "get", lambda *_: None)
+    assert all("no image came" in atcxr("backfill", "002").err for _ in range(2))
+
+
+@on_both_databases
+def test_a_past_copy_neither_repeats_nor_replaces_a_live_case(rig, film):
+    node, image = rig(node={"shadow": True}), film("negative")
+    live = node.admit(image)
+    node.admission = replace(node.admission, past=True)
+    same = node.admit(image)
+    image.PatientName = "CORRECTED"
+    corrected = node.admit(image)
+    assert [case_row(node.ledger, case).superseded_by for case in (live, same)] == [None, corrected]
+
+
+@pytest.mark.parametrize(
+    ("row", "answer"),
+    [
+        ("12,", "P1"),
+        ("0012,", "holds no"),
+        ("12,P9", "another patient's"),
+        ("7,", "P2"),
+        ("S,", "more than one"),
+        ("s,p4", "P4"),
+    ],
+)
+def test_a_label_joins_only_its_own_study(rig, tmp_path, row, answer):
+    node = rig()
+    for accession, patient in (("12", "P1"), ("007", "P2"), ("S", "P3"), ("S", "P4")):
+        add_result(node.ledger, "negative", accession=accession, patient_id=patient)
+    (table := tmp_path / "labels.csv").write_text(f"accession,patient,label\n{row},1")
+    try:
+        [example] = by_accession(
+            node.ledger, node.spool, table, "Edema", skip_missing=False
+        ).examples
+        found = example.patient
+    except DataError as error:
+        found = str(error)
+    assert answer in found

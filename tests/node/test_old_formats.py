@@ -45,3 +45,10 @@ def test_an_old_trace_replays_with_no_difference(old):
     assert (
         "no difference: negative" in atcxr("replay", "STORED", "--config", old / "atcxr.toml").out
     )
+
+
+def test_an_image_that_an_old_node_answered_is_not_answered_again(old):
+    settings = config(old, pacs(1), triage={"bundle": "bundle", "site": "site.json"})
+    node = Rig(settings, Pipeline(settings.triage))
+    again = node.triage(node.spool.image(node.results()[0].case_id).read_bytes())
+    assert (again.outcome, again.cause) == ("skipped", "repeat")

@@ -10,7 +10,7 @@ from pynetdicom.dsutils import encode
 
 from node.config import NodeSettings
 from node.intake.scp import StorageScp
-from node.service import threads
+from node.threads import threads
 
 DX = uid.DigitalXRayImageStorageForPresentation
 

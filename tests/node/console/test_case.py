@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from node.case_examples import from_reviews
 from node.ledger.audit import read_events
 from node.retention import Retention
 from pipeline.evaluation.labels import read_labels
@@ -96,8 +97,9 @@ def test_the_export_is_a_label_table_with_no_formula(console, film, tmp_path):
     table, images = tmp_path / "reviews.csv", tmp_path / "kept"
     ran = atcxr("reviews", "--out", table, "--images", images, "--config", tmp_path / "atcxr.toml")
     assert "biased sample" in ran.out
-    assert table.read_bytes() == client.get("/api/reviews.csv").content
-    rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
+    whole = client.get("/api/reviews.csv").content
+    assert set(table.read_bytes().splitlines()) < set(whole.splitlines())
+    rows = list(csv.DictReader(whole.decode("utf-8-sig").splitlines()))
     assert {(row["patient"], row["label"], row["device"]) for row in rows} == {
         ("'=1+1", "1", "'+x"),
         ("a;'@SUM(1)", "0", "'+x"),
@@ -111,3 +113,12 @@ def test_the_export_is_a_label_table_with_no_formula(console, film, tmp_path):
         (True, True),
     ]
     assert not any(path.stat().st_mode & 0o077 for path in (table, *images.glob("**/*")))
+
+
+def test_a_review_of_an_unreadable_image_is_no_example(console, film):
+    node, client = console()
+    cases = [node.triage(film("negative", **odd)).id for odd in ({}, {"PixelData": b"\0\0"})]
+    for case_id in cases:
+        client.post(f"/api/cases/{case_id}/review", json={"label": False})
+    found = from_reviews(node.ledger, node.spool)
+    assert ([e.path.name for e in found.examples], found.left_out.total()) == (cases[:1], 1)

@@ -101,3 +101,21 @@ def test_the_audit_draws_unreviewed_negatives_in_an_order_that_is_not_their_arri
     assert drawn == sorted(negatives)[:20] != negatives[:20]
     client.post(f"/api/cases/{drawn[0]}/review", json={"label": True, "sample": "audit"})
     assert [c["case_id"] for c in client.get("/api/audit-sample").json()] == sorted(negatives)[1:21]
+
+
+@on_both_databases
+def test_an_image_outside_the_filter_hides_no_study(console):
+    node, client = console()
+    study = {"study_uid": "1.2", "patient_id": "P"}
+    add_result(node.ledger, "positive", ago=2 * 86400, accession="old", device="A", **study)
+    add_result(node.ledger, "positive", accession="new", device="B", **study)
+    assert listed(client) == listed(client, days=0, device="B") == ["new"]
+    assert listed(client, days=0) == ["old"]
+
+
+def test_a_patient_id_that_starts_a_case_id_finds_only_that_patient(console):
+    node, client = console()
+    start = add_result(node.ledger, "negative", accession="first")[:8]
+    assert listed(client, search=start) == ["first"]
+    add_result(node.ledger, "negative", accession="second", patient_id=start)
+    assert listed(client, search=start) == ["second"]

@@ -15,7 +15,7 @@ from node.intake.access import exposure_warning
 from node.ledger.audit import read_events
 from tests.support import needs
 from tests.support.films import frontal, saved
-from tests.support.wire import connect, listening
+from tests.support.wire import connect, listening, read_pdu
 
 
 def rejections(admission):
@@ -48,7 +48,8 @@ def test_an_address_that_is_not_listed_is_disconnected(admission, chest):
         listening(admission, allowed_addresses=["10.0.0.0/8"]) as scp,
         connect(scp.port) as stranger,
     ):
-        assert stranger.recv(1) == b""
+        stranger.sendall(b"\1")
+        assert read_pdu(stranger) is None
     assert rejections(admission) == [("127.0.0.1", "its address is not in node.allowed_addresses")]
 
 
@@ -116,3 +117,12 @@ def test_dcmtk_sends_over_tls_while_a_peer_stalls_its_handshake(
         assert not storescu()
     assert len(admitted()) == 1
     assert "TLS handshake failed" in rejections(admission)[0][1]
+
+
+def test_a_health_check_is_not_recorded_as_a_rejection(admission):
+    with listening(admission, allowed_addresses=["127.0.0.2"]) as scp:
+        connect(scp.port).close()
+        with connect(scp.port, "127.0.0.3") as stranger:
+            stranger.sendall(b"\1")
+            assert read_pdu(stranger) is None
+    assert [event.party for event in read_events(admission.cases.engine)] == ["127.0.0.3"]

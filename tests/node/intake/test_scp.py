@@ -10,7 +10,7 @@ from node.demo.films import sample_path
 from node.demo.modality import push
 from node.intake.scp import StorageScp
 from node.ledger.cases import Cases
-from node.service import threads
+from node.threads import threads
 from pipeline.errors import SettingsError
 from tests.support.films import frontal
 
