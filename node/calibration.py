@@ -28,11 +28,11 @@ def labelled_files(examples: Sequence[Example], miss_rate: float) -> dict[Path, 
 
 
 def from_ledger(
-    pipeline: Pipeline, config: Config, track: Track, *, with_scores: bool
+    pipeline: Pipeline, config: Config, track: Track, since: float, *, with_scores: bool
 ) -> SiteImages:
     """A reference needs no pixels. Thresholds need every network's score, and so the images."""
     ledger = existing_ledger(data_dir := config.node.data_dir, config.cluster)
-    seen = seen_images(ledger, pipeline.reference.size, pipeline.calibration)
+    seen = seen_images(ledger, pipeline.reference.size, pipeline.calibration, since)
     ledger.dispose()
     if not with_scores:
         return SiteImages(list(seen.values()))

@@ -53,7 +53,7 @@ def by_accession(
             "with this table, or pass --skip-missing to use only the studies that are there"
         )
     found.left_out["rows with no image"] = len(missing)
-    return _ordered(found)
+    return _ordered(found, "no study of the table has an image to judge")
 
 
 def _study(row: Row, alike: list[KeptImage]) -> list[KeptImage]:
@@ -90,7 +90,7 @@ def from_reviews(ledger: sa.Engine, spool: Spool) -> CaseExamples:
             found.left_out[
                 "reviews with no label, or whose image is replaced, deleted or not assessed"
             ] += 1
-    return _ordered(found)
+    return _ordered(found, "no usable review was made on the console's Review page")
 
 
 def _described(label: Example, spool: Spool, image: KeptImage) -> Example:
@@ -109,8 +109,8 @@ def _described(label: Example, spool: Spool, image: KeptImage) -> Example:
     )
 
 
-def _ordered(found: CaseExamples) -> CaseExamples:
+def _ordered(found: CaseExamples, complaint: str) -> CaseExamples:
     if not found.examples:
         reasons = "".join(f"; left out {n} {why}" for why, n in (+found.left_out).items())
-        raise DataError(f"the node holds no labelled image{reasons}")
+        raise DataError(f"{complaint}{reasons}")
     return CaseExamples(sorted(found.examples, key=lambda example: example.path), +found.left_out)

@@ -16,6 +16,8 @@ PREFIX = "ATCXR_"
 
 def load_config(path: Path, environment: Mapping[str, str]) -> Config:
     """`ATCXR_NODE__PORT` sets `node.port`; `ATCXR_DESTINATIONS__PACS__HOST`, the host of "pacs"."""
+    if not path.exists():
+        raise SettingsError(f"{path}: cannot be read: there is no such file; atcxr init writes one")
     content = read_toml(path)
     origins = {}
     for variable, value in sorted(environment.items()):

@@ -27,6 +27,8 @@ class Section:
     active: tuple[str, ...] = ()
     """The keys that the starter config sets. It shows the others as comments."""
     in_starter: bool = True
+    tables: tuple[str, ...] = ()
+    """Keys that the starter config writes as empty tables, to be filled in."""
 
 
 SECTIONS = (
@@ -63,11 +65,19 @@ SECTIONS = (
     Section("[destinations.tls]", tls.ClientTls, in_starter=False),
     Section("[[peers]]", config.Peer, in_starter=False),
     Section("[node.tls]", tls.ServerTls, in_starter=False),
-    Section("[console]", ConsoleSettings, {"proxy_header": "X-Forwarded-User"}, active=("port",)),
+    Section(
+        "[console]",
+        ConsoleSettings,
+        {"proxy_header": "X-Forwarded-User"},
+        active=("port",),
+        tables=("users",),
+    ),
     Section("[console.tls]", tls.ServerTls, in_starter=False),
     Section("[retention]", config.RetentionSettings),
     Section("[watch]", config.WatchSettings, {"path": "inbox"}),
-    Section("[triage]", TriageSettings, {"bundle": "my-bundle", "site": "site.json"}),
+    Section(
+        "[triage]", TriageSettings, {"bundle": "my-bundle", "site": "site.json"}, active=("mode",)
+    ),
     Section("[triage.eligibility]", EligibilityRules, in_starter=False),
     Section("[triage.explain]", ExplainSettings, in_starter=False),
     Section("[triage.llm]", LlmSettings, in_starter=False),
@@ -101,11 +111,18 @@ def starter_config() -> str:
     for section in (section for section in SECTIONS if section.in_starter):
         lines += ["", section.heading if section.active else f"# {section.heading}"]
         for name, meaning, default in sorted(
-            _keys(section), key=lambda key: key[0] not in (*section.active, *section.examples)
+            _keys(section),
+            key=lambda key: (
+                key[0] in section.tables,
+                key[0] not in (*section.active, *section.examples),
+            ),
         ):
             lines += [f"## {line}" for line in textwrap.wrap(meaning, 96)]
             setting = f"{name} = {_toml(section.examples.get(name)) or default}"
-            lines.append(setting if name in section.active else f"# {setting}")
+            if name in section.tables:
+                lines.append(f"{section.heading[:-1]}.{name}]")
+            else:
+                lines.append(setting if name in section.active else f"# {setting}")
     return "\n".join(lines) + "\n"
 
 

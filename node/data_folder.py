@@ -1,7 +1,7 @@
 """The data folder: private to the service's user, and used by one node at a time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,6 +30,17 @@ def own_data_folder(folder: Path, receiver: str) -> Iterator[None]:
         ) from error
     with lock:
         yield
+
+
+def same_folder(folder: Path) -> Callable[[], None]:
+    """A check that fails once a restore has put another folder there. Its ledger is not ours."""
+    ours = folder.stat().st_ino
+
+    def check() -> None:
+        if folder.stat().st_ino != ours:
+            raise SettingsError("the data folder was replaced; restart the node")
+
+    return check
 
 
 def is_in_use(folder: Path) -> bool:

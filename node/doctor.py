@@ -11,16 +11,19 @@ from typing import Literal
 
 from cryptography import x509
 
+from node.backfill.finding import can_be_queried
 from node.cluster import ClusterSettings
 from node.config import Config, NodeSettings
 from node.config_warnings import config_warnings
 from node.data_folder import is_in_use
+from node.delivery.association import Caller
 from node.delivery.destinations import Resolved
 from node.delivery.senders import sender_for
 from node.ledger.database import FILE, connect, existing_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.status import node_status
 from node.ports import listen
+from node.running import running_state
 from pipeline.errors import AtcxrError, SettingsError, describe
 from pipeline.language.endpoints import Endpoint
 from pipeline.language.text import ModelError
@@ -41,13 +44,13 @@ class _ConcernError(Exception):
     """It works today, and needs attention."""
 
 
-def examine(config: Config) -> Iterator[Check]:
+def examine(file: Path, config: Config) -> Iterator[Check]:
     yield from (Check("config", "warning", warning) for warning in config_warnings(config))
     checks: dict[str, Callable[[], str]] = {
         "bundle": partial(_bundle, config),
         "site profile": partial(_site, config),
         "disk": partial(_disk, config.node),
-        "ledger": partial(_ledger, config),
+        "ledger": partial(_ledger, file, config),
         "port": partial(_port, "node", config.node.host, config.node.port, config.node.data_dir),
     }
     if console := config.console:
@@ -69,8 +72,8 @@ def examine(config: Config) -> Iterator[Check]:
         getattr(part, "tls", None) for part in (config.node, console, *config.resolved_destinations)
     ):
         for key in ("certificate", "ca", "client_ca"):
-            if file := getattr(settings, key, None):
-                checks[f"certificate {file}"] = partial(_certificate, file)
+            if pem := getattr(settings, key, None):
+                checks[f"certificate {pem}"] = partial(_certificate, pem)
     for destination in config.resolved_destinations:
         checks[f'destination "{destination.name}"'] = partial(_destination, destination, config)
     for subject, check in checks.items():
@@ -114,17 +117,20 @@ def _disk(node: NodeSettings) -> str:
     return f"{free:,} MB are free for {node.data_dir}"
 
 
-def _ledger(config: Config) -> str:
+def _ledger(file: Path, config: Config) -> str:
     if not (config.cluster or (config.node.data_dir / FILE).exists()):
         return "it is made at the first start"
     ledger = existing_ledger(config.node.data_dir, config.cluster)
     status = node_status(ledger, [], datetime.now(UTC).timestamp())
+    state, stale = running_state(file, config, ledger)
     ledger.dispose()
+    if stale:
+        raise _ConcernError(f"{state} {stale}")
     if parked := sum(queue.parked for queue in status.destinations):
         raise _ConcernError(
             f"{parked} deliveries are parked; see atcxr status, then run atcxr retry"
         )
-    return f"it opens, and {status.waiting} cases wait"
+    return f"it opens, and {status.waiting} cases wait. {state}"
 
 
 def _port(section: str, host: str, port: int, data_dir: Path) -> str:
@@ -185,4 +191,9 @@ def _certificate(file: Path) -> str:
 
 
 def _destination(destination: Resolved, config: Config) -> str:
-    return sender_for(destination, config, Deliveries(connect(config.node.data_dir))).check()
+    found = sender_for(destination, config, Deliveries(connect(config.node.data_dir))).check()
+    if destination.kind == "dicom" and not can_be_queried(
+        Caller(destination, config.node.ae_title)
+    ):
+        return f"{found}. For atcxr backfill, it must also let our AE title query it"
+    return found

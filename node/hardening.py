@@ -121,6 +121,14 @@ def harden(event: evt.Event) -> None:
     association.dul._run_loop_delay = 1e-5
     if association.is_acceptor:
         _sleep_between_messages(association)
+    else:
+        _leave_answers_to_the_caller(association)
+
+
+def _leave_answers_to_the_caller(association: Association) -> None:
+    """Between two requests the second loop can miss its pause, take an answer, and drop it."""
+    take = association.dimse.get_msg
+    association.dimse.get_msg = lambda block=False: take(True) if block else (None, None)  # type: ignore[method-assign]
 
 
 def _sleep_between_messages(association: Association) -> None:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from node.config import Config
 from node.config_warnings import config_warnings
 from node.console.keeper import ConsoleKeeper
-from node.data_folder import own_data_folder
+from node.data_folder import own_data_folder, same_folder
 from node.delivery.outbox import Outbox
 from node.delivery.senders import sender_for
 from node.drift.alerts import Expected
@@ -78,6 +78,7 @@ def running_node(config: Config) -> Iterator[Node]:
         ledger = open_ledger(spool.root, cluster)
         stack.callback(ledger.dispose)
         cases, deliveries = Cases(ledger), Deliveries(ledger)
+        cases.note("started", receiver, "in shadow mode" if config.node.shadow else "live")
         spool.clear_incoming()
 
         recheck = (_CLUSTER_RECHECK_SECONDS,) if cluster else ()
@@ -96,7 +97,14 @@ def running_node(config: Config) -> Iterator[Node]:
         on_result = _calling(*(outbox.wake.set for outbox in outboxes), announce)
         workers = _workers(config, cases, on_result)
         on_waiting = _calling(*(worker.wake.set for worker in workers))
-        admission = Admission(spool, cases, on_waiting, config.node.min_free_mb, config.is_shadowed)
+        admission = Admission(
+            spool,
+            cases,
+            on_waiting,
+            config.node.min_free_mb,
+            config.is_shadowed,
+            guard=same_folder(spool.root) if not cluster else lambda: None,
+        )
         loops = [
             Retention(config.retention, spool, ledger).run,
             DriftWatch(cases, Expected.of(config.triage)).run,

@@ -67,8 +67,22 @@ def explain(
         key, siblings = _locate(model, problem["loc"])
         origin = (overrides or {}).get(key, source)
         where = f"{origin}: {key}" if key else origin
-        lines.append(f"{where}: {_advice(problem, siblings)}")
+        lines.append(f"{where}: {_misplaced(problem, model) or _advice(problem, siblings)}")
     return SettingsError("\n".join(lines))
+
+
+def _misplaced(problem: ErrorDetails, model: type[BaseModel]) -> str | None:
+    """A key whose section's heading is still a comment falls into the section above."""
+    homes = (
+        [
+            name
+            for name, field in model.model_fields.items()
+            if any(problem["loc"][-1] in m.model_fields for m in _models_in(field.annotation))
+        ]
+        if problem["type"] == "extra_forbidden"
+        else []
+    )
+    return f"unknown key here; it belongs under [{homes[0]}]" if len(homes) == 1 else None
 
 
 def _advice(problem: ErrorDetails, siblings: list[str]) -> str:

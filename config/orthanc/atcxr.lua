@@ -14,9 +14,27 @@ local function mayBeChest(tags)
   return part == ""
 end
 
+-- Orthanc's own forwarding gives up at the first failure. This list waits for a node that is
+-- stopped, for as long as Orthanc runs.
+local waiting = {}
+
+local function forward()
+  if #waiting == 0 or not RestApiPost("/modalities/atcxr/echo", "{}") then return end
+  local left = {}
+  for _, id in ipairs(waiting) do
+    if RestApiGet("/instances/" .. id) and not RestApiPost("/modalities/atcxr/store", id) then
+      table.insert(left, id)
+    end
+  end
+  waiting = left
+end
+
 function OnStoredInstance(instanceId, tags, metadata, origin)
   local isResult = tags["ManufacturerModelName"] == "AT-CXR Node"
   if RADIOGRAPH[tags["Modality"] or ""] and not isResult and mayBeChest(tags) then
-    SendToModality(instanceId, "atcxr")
+    table.insert(waiting, instanceId)
+    forward()
   end
 end
+
+OnStableStudy = forward

@@ -50,6 +50,14 @@ def chest_series(pacs: Caller, wanted: Wanted, rules: EligibilityRules) -> list[
         ]
 
 
+def can_be_queried(pacs: Caller) -> bool:
+    try:
+        chest_series(pacs, Wanted("", "AccessionNumber", "ATCXR-CHECK"), EligibilityRules())
+    except UnreachableError:
+        return False
+    return True
+
+
 def _series(
     association: Association, pacs: Caller, study: Dataset, rules: EligibilityRules
 ) -> Iterator[Series]:
@@ -58,9 +66,8 @@ def _series(
         return
     if not (study_uid := header_text(study, "StudyInstanceUID")):
         return
-    for series in _find(
-        association, pacs, _query("SERIES", _SERIES_KEYS, StudyInstanceUID=study_uid)
-    ):
+    query = _query("SERIES", _SERIES_KEYS, StudyInstanceUID=study_uid)
+    for series in _find(association, pacs, query):
         series.StudyDescription = header_text(study, "StudyDescription")
         if (uid := header_text(series, "SeriesInstanceUID")) and not check_header(
             series, rules

@@ -61,10 +61,15 @@ class Summary:
 
 
 def backfill(
-    config: Config, job: Job, wanted: Iterable[Wanted], tell: Callable[[str], None]
-) -> Summary:
+    config: Config,
+    job: Job,
+    wanted: Iterable[Wanted],
+    summary: Summary,
+    tell: Callable[[str], None],
+) -> None:
+    """`summary` grows as it goes, so that it also tells how far an interrupted run came."""
     check_files(config.triage)
-    spool, summary, started = Spool(config.node.data_dir, "backfill"), Summary(), time.time()
+    spool, started = Spool(config.node.data_dir, "backfill"), time.time()
     patient = {"timeout_seconds": max(job.source.timeout_seconds, _LEAST_TIMEOUT_SECONDS)}
     asker, retriever = (
         Caller(peer, config.node.ae_title)
@@ -103,7 +108,6 @@ def backfill(
                     summary.count([_take(fetch, series, cases, arrived) for series in new])
         pacer.wait_for_results()
         summary.outcomes = arrival_counts(ledger, started, past=True)
-    return summary
 
 
 def _take(fetch: Fetch, series: Series, cases: Cases, arrived: threading.Event) -> str | None:

@@ -23,8 +23,10 @@ class Wanted:
 
 def days(first: date, last: date) -> list[Wanted]:
     """One at a time, since a PACS cuts a long answer short without saying so."""
-    if not 0 <= (span := (last - first).days) < MOST_DAYS:
-        raise SettingsError(f"--to must be from 0 to {MOST_DAYS - 1} days after --from")
+    if (span := (last - first).days) < 0:
+        raise SettingsError("--to is before --from")
+    if span >= MOST_DAYS:
+        raise SettingsError(f"the range is over the limit of {MOST_DAYS} days")
     each = (first + timedelta(number) for number in range(span + 1))
     return [Wanted(day.isoformat(), "StudyDate", f"{day:%Y%m%d}") for day in each]
 

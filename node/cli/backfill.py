@@ -62,6 +62,8 @@ def backfill(
 
     if bool(first) == bool(numbers or accessions) or (last and not first):
         raise SettingsError("give either --from and --to, or accession numbers")
+    if any("." in text and Path(text[:200]).is_file() for text in numbers or ()):
+        raise SettingsError("an argument is a file; pass it as --accessions FILE")
     if first:
         questions = wanted.days(first.date(), last.date() if last else date.today())
     else:
@@ -72,26 +74,24 @@ def backfill(
     receiver = _receiver(settings.node, move_to, move_port) if move_to else None
     job = run.Job(_source(settings, source), per_minute, receiver, user(), again)
     configure_logging(logging.WARNING)
-    done = run.backfill(
-        settings, job, track(questions, "Fetching"), lambda text: say(text, stderr=True)
-    )
-
+    done, asked = run.Summary(), track(questions, "Days" if first else "Accession numbers")
+    try:
+        run.backfill(settings, job, asked, done, lambda text: say(text, stderr=True))
+    except BaseException:
+        say(f"Stopped after fetching {done.fetched}. The same command resumes.", stderr=True)
+        raise
     say(
         f"Studies: {done.fetched} fetched, {done.had} fetched before, {done.no_chest} with no chest film."
     )
-    say(
-        "New images: "
-        + (", ".join(f"{n} {name}" for name, n in done.outcomes.items()) or "none")
-        + "."
-    )
+    say(f"New images: {', '.join(f'{n} {name}' for name, n in done.outcomes.items()) or 'none'}.")
     say(f"Nothing was sent. Images are kept for {settings.retention.files_days:g} days.")
     if done.not_found:
         fail(
-            f"the PACS has no study for {len(done.not_found)} accession numbers; check for dropped "
-            f"leading zeros: {'; '.join(done.not_found[:_NAMED])}"
+            f"accession numbers that the PACS does not know, {len(done.not_found)}: "
+            f"{'; '.join(done.not_found[:_NAMED])}. Check for dropped leading zeros"
         )
     for problem, count in done.failures.items():
-        fail(f"{count} studies failed, and running this again tries them again: {problem}")
+        fail(f"failed studies, {count}: {problem}. The same command tries them again")
     raise typer.Exit(bool(done.not_found or done.failures))
 
 

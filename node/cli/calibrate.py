@@ -1,6 +1,7 @@
 """`atcxr calibrate`."""
 
 import os
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import say, track
-from pipeline.errors import SettingsError
+from pipeline.errors import BundleError, SettingsError
 
 DEFAULT_MISS_RATE = 0.10
 
@@ -17,6 +18,15 @@ def _share(value: float | None) -> float | None:
     if value is not None and not 0 < value < 1:
         raise typer.BadParameter("a share lies between 0 and 1, such as 0.1 for 10%")
     return value
+
+
+def _has_thresholds(file: Path) -> bool:
+    from pipeline.models.site import read_site
+
+    try:
+        return read_site(file).tuned is not None
+    except BundleError:
+        return False
 
 
 def calibrate(
@@ -52,6 +62,16 @@ def calibrate(
         typer.Option(help="Keep only this profile's reference, as after a change of bundle."),
     ] = None,
     bundle: options.Bundle = None,
+    since: Annotated[
+        datetime | None,
+        typer.Option(help="Without labels: only the cases that arrived from this local time on."),
+    ] = None,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force", help="Replace a profile that has thresholds with one that has none."
+        ),
+    ] = False,
 ) -> None:
     """Fit a site profile to local images."""
     from node import calibration
@@ -77,6 +97,15 @@ def calibrate(
     labelled = bool(labels or reviews)
     if (labelled and max_raised) or (miss_rate and not labelled):
         raise SettingsError("--miss-rate needs --labels or --reviews, which exclude --max-raised")
+    if since and (labelled or paths):
+        raise SettingsError(
+            "--since chooses among the node's cases, so it takes no PATHS or labels"
+        )
+    if not (labelled or max_raised or force) and _has_thresholds(out):
+        raise SettingsError(
+            f"{out} has thresholds that were fitted at this site, and they would be lost; "
+            "repeat the options that made it, or pass --force"
+        )
     config = options.node_config(config, needed=not paths)
     node = load_config(config, os.environ) if config else None
     settings = node.triage if node else TriageSettings()
@@ -101,7 +130,9 @@ def calibrate(
         images = measure_site(pipeline, files, track, with_scores=with_scores)
     else:
         assert node
-        images = calibration.from_ledger(pipeline, node, track, with_scores=with_scores)
+        images = calibration.from_ledger(
+            pipeline, node, track, since.timestamp() if since else 0, with_scores=with_scores
+        )
     for reason, count in images.left_out.items():
         say(f"Left out {count}: {reason}")
 
@@ -113,6 +144,6 @@ def calibrate(
     say(
         site.tuned.basis
         if site.tuned
-        else "The thresholds stay the bundle's. This validates no miss rate."
+        else "It uses the bundle's thresholds. This validates no miss rate."
     )
-    say('Apply it with --site, or with site = "..." under [triage] in the config.')
+    say('Apply it with --site; or set site = "..." under [triage], and restart the node.')

@@ -19,7 +19,7 @@ def doctor(
 
     checks = [
         Check("config", "ok", f"{config} is valid"),
-        *examine(load_config(config, os.environ)),
+        *examine(config, load_config(config, os.environ)),
     ]
     if as_json:
         typer.echo(json.dumps([asdict(check) for check in checks], indent=2))

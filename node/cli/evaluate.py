@@ -57,5 +57,8 @@ def evaluate(
     )
     examples, which = one_part(examples, part, Part.TEST)
     out.mkdir(parents=True, exist_ok=True)
-    subject = f"Bundle {setup.bundle} for {setup.finding.name}, {setup.mode} mode, on {which}"
+    profile = f"site profile {settings.site.name}" if settings.site else "no site profile"
+    subject = (
+        f"Bundle {setup.bundle} for {setup.finding.name}, {setup.mode} mode, {profile}, on {which}"
+    )
     report(observe(pipeline, examples, track, vlm_alone=vlm_alone), subject, out)

@@ -28,6 +28,18 @@ def report(observations: Observations, subject: str, out: Path) -> None:
         ],
         subject,
     )
+    unit = "studies" if evaluation.study_operating_points else "films"
+    show_table(
+        ("Mode", f"Negative {unit} raised, %", f"Positive {unit} missed, %"),
+        [
+            (
+                point.mode,
+                shown(point.rates["negatives_raised"]),
+                shown(point.rates["positives_missed"]),
+            )
+            for point in evaluation.study_operating_points or evaluation.operating_points
+        ],
+    )
     devices = [group for group in evaluation.subgroups if group.by == "device"]
     if devices:
         show_table(

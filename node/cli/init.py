@@ -30,5 +30,5 @@ def init(
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(starter_config(), encoding="utf-8")
     say(
-        f"Wrote {file}. Enter your PACS under [[destinations]], then run: atcxr serve --config {file}"
+        f"Wrote {file}. Enter your PACS under [[destinations]], then run atcxr doctor and atcxr serve."
     )

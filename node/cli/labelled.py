@@ -40,7 +40,7 @@ def read_examples(
                 else from_reviews(ledger, spool)
             )
         for reason, count in found.left_out.items():
-            say(f"Left out {count} {reason}.", stderr=True)
+            say(f"Left out, {count}: {reason}.", stderr=True)
         examples = found.examples
     others = Counter(
         name for example in examples for name in example.findings or () if name != fold(finding)
@@ -60,7 +60,7 @@ def one_part(examples: list[Example], wanted: str | None, usual: Part) -> tuple[
             raise DataError("--part needs --split, or a split column in the labels")
         if wanted is None:
             say(
-                "No split was given. Any image that a network trained on will flatter it.",
+                "No split was given. A patient who was trained or calibrated on will flatter the figures.",
                 stderr=True,
             )
         return examples, "all labelled images"

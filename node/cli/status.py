@@ -29,6 +29,7 @@ _SHOWN = (
     "reason",
     "probability",
     "shadow",
+    "past",
     "predecessor_id",
     "superseded_by",
 )
@@ -45,12 +46,14 @@ def status(
     from node.drift.alerts import Expected
     from node.drift.watch import current_alerts
     from node.ledger.status import node_status
+    from node.running import running_state
 
     with opened(config) as (settings, ledger):
         if search is not None:
             _show_cases(ledger, search, as_json=as_json)
             return
         now = node_status(ledger, [d.name for d in settings.resolved_destinations], time.time())
+        state, stale = running_state(config, settings, ledger)
         try:
             alerts = current_alerts(ledger, Expected.of(settings.triage), time.time())
         except BundleError as error:
@@ -64,7 +67,7 @@ def status(
             )
         )
     else:
-        say(f"The node is {'running' if running else 'not running'}.")
+        say(f"{state} {stale}." if stale else state)
         _show_node(now)
         for alert in alerts:
             say(f'Drift at "{alert.device}": {alert.message} {alert.advice}')
@@ -144,7 +147,13 @@ def _show_cases(ledger: "sa.Engine", search: str, *, as_json: bool) -> None:
         if as_json:
             typer.echo(json.dumps({**facts, "deliveries": [asdict(delivery) for delivery in sent]}))
             continue
-        say("\n".join(f"{key}: {value}" for key, value in facts.items() if value))
+        say(
+            "\n".join(
+                f"{key}: {round(value, 3) if isinstance(value, float) else value}"
+                for key, value in facts.items()
+                if value
+            )
+        )
         if sent:
             show_table(
                 ("Destination", "Item", "State", "Details"),

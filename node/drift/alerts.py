@@ -34,8 +34,9 @@ _WORDS = {
 _UNCALIBRATED = "The node has no site profile, so that range is from another hospital."
 _ADVICE = (
     "Look at its latest films, and ask whether its detector, software, processing or patients "
-    "have changed. If the change is to stay, run atcxr calibrate, set triage.site, and audit its "
-    "negatives. Until then, shadow = true under [[peers]] holds back a sender's results."
+    "have changed. If the change is to stay, run atcxr calibrate on films since the "
+    "change, restart the node, and audit its negatives. Until then trust its results less, or stop "
+    "sending its films."
 )
 
 

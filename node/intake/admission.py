@@ -37,6 +37,8 @@ class Admission:
     on_waiting: Callable[[], None]
     min_free_mb: int = 0
     is_shadowed: Callable[[str], bool] = lambda _sender: False
+    guard: Callable[[], None] = lambda: None
+    """Raises if no image must be taken."""
     past: bool = False
     on_admitted: Callable[[], None] = lambda: None
     """For a repeat too."""
@@ -46,6 +48,7 @@ class Admission:
 
     def require_room(self) -> None:
         """What is left is for the results of the images that were already acknowledged."""
+        self.guard()
         if shutil.disk_usage(self.spool.root).free < self.min_free_mb * 2**20:
             raise OSError(errno.ENOSPC, f"the disk has less than {self.min_free_mb} MB free")
 

@@ -26,6 +26,15 @@ def record(db: sa.Connection, event: Event) -> None:
     db.execute(events.insert(), vars(event))
 
 
+def latest(engine: sa.Engine, action: str) -> Event | None:
+    query = sa.select(*events.c["at", "action", "case_id", "party", "detail"])
+    with reading(engine) as db:
+        row = db.execute(
+            query.where(events.c.action == action).order_by(events.c.at.desc()).limit(1)
+        ).first()
+    return Event(*row) if row else None
+
+
 def read_events(engine: sa.Engine, since: float = 0, case_id: str | None = None) -> Iterator[Event]:
     query = events.select().where(events.c.at >= since).order_by(events.c.id).limit(_PAGE)
     query, last = query.where(events.c.case_id == case_id) if case_id else query, 0

@@ -13,12 +13,14 @@ from pipeline.verdict import Cause, Outcome
 NEWEST = 5000
 
 
-def seen_images(engine: sa.Engine, size: int, calibration: str) -> dict[str, SiteImage]:
+def seen_images(
+    engine: sa.Engine, size: int, calibration: str, since: float
+) -> dict[str, SiteImage]:
     """The newest judged cases whose radiomics were computed at `size`, by case ID."""
     query = (
         sa.select(*cases.c["id", "patient_id", "device"], results)
         .select_from(cases.join(results))
-        .where(results.c.measurements["size"].as_integer() == size)
+        .where(results.c.measurements["size"].as_integer() == size, cases.c.received_at >= since)
         .order_by(results.c.finished_at.desc())
         .limit(NEWEST)
     )

@@ -184,6 +184,17 @@ def _estimates(draws: Mapping[str, Draws]) -> Estimates:
     return {name: values.estimate() for name, values in draws.items()}
 
 
+def _with_honest_recall(figures: Estimates, judged: Sequence[Observation]) -> Estimates:
+    """With all positives found, or none, every resample agrees. The exact interval does not."""
+    if (recall := figures["recall"].value) is None or 0 < round(recall, 9) < 1:
+        return figures
+    patients = len({o.example.patient for o in judged if o.example.positive})
+    return {
+        **figures,
+        "recall": Estimate(recall, *bounds.interval(round(recall) * patients, patients)),
+    }
+
+
 def _protocol(protocol: Protocol, judged: Sequence[Observation]) -> ProtocolFigures:
     def resampled(system: Predictions) -> dict[str, Draws]:
         return bootstrap(lambda w: metrics(system, protocol.weights(system, w)), _patients(judged))
@@ -192,7 +203,9 @@ def _protocol(protocol: Protocol, judged: Sequence[Observation]) -> ProtocolFigu
     return ProtocolFigures(
         protocol.title,
         *tally([o.example for o in judged]),
-        systems={name: _estimates(values) for name, values in draws.items()},
+        systems={
+            name: _with_honest_recall(_estimates(values), judged) for name, values in draws.items()
+        },
         router_minus={
             name: _estimates({m: draws[judged[0].router][m] - values[m] for m in ("auroc", "aurc")})
             for name, values in draws.items()
@@ -245,4 +258,6 @@ def _operating_point(judged: Sequence[Observation], mode: Mode) -> OperatingPoin
 def _subgroup(by: str, group: str, judged: Sequence[Observation]) -> Subgroup:
     router = predictions(judged)[judged[0].router]
     figures = _estimates(bootstrap(lambda weights: metrics(router, weights), _patients(judged)))
-    return Subgroup(by, group, *tally([o.example for o in judged]), figures)
+    return Subgroup(
+        by, group, *tally([o.example for o in judged]), _with_honest_recall(figures, judged)
+    )

@@ -45,7 +45,7 @@ def require_enough_positives(patients: int, miss_rate: float) -> None:
         raise DataError(
             f"the labels cannot support a miss rate of {miss_rate:.1%}: that takes {needed} positive "
             f"patients, and there are {patients}, who could show {supported:.1%} at best. "
-            "Label more, raise --miss-rate, or leave out --labels to fit the reference alone"
+            "Label more, raise --miss-rate, or leave out the labels to fit the reference alone"
         )
 
 

@@ -37,7 +37,7 @@ def read_table(
     `columns` gives the headings that each column may have. Other columns are ignored.
     """
     names = {fold(heading): name for name, headings in columns.items() for heading in headings}
-    lines = _lines(path)
+    lines, missing = _lines(path), list(required)
     try:
         for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
             for separator in _SEPARATORS:
@@ -45,9 +45,12 @@ def read_table(
                 header = [names.get(fold(cell)) for cell in cells]
                 if set(required) <= set(header) and "\0" not in line:
                     return _rows(path, lines[number:], number, separator, header, names)
+                missing = min(missing, [n for n in required if n not in header] or missing, key=len)
     except csv.Error as error:
         raise DataError(f"{path}: is not a readable table: {error}") from error
-    wanted = ", ".join(" or ".join(f'"{h}"' for h in columns[name][:2]) for name in required)
+    wanted = ", ".join(" or ".join(f'"{h}"' for h in columns[name][:2]) for name in missing)
+    if len(missing) < len(required) and "\0" not in lines[0]:
+        raise NoHeaderError(f"{path}: the header row lacks a column; name it {wanted}")
     raise NoHeaderError(
         f"{path}: no header row names the columns {wanted}. "
         'If it has them, save the sheet as "CSV UTF-8"'

@@ -95,6 +95,7 @@ def test_a_date_range_is_fetched_by_c_get_with_no_node_running_and_then_evaluate
         (False, "positive"),
         (True, "positive"),
     ]
+    assert by_study["systems"]["rule router"]["recall"]["low"] == pytest.approx(0.025)
     devices = {g["group"]: g["images"] for g in report["subgroups"] if g["by"] == "device"}
     assert (devices["ROOM 0"], devices["ROOM 1"]) == (1, 3)
 
@@ -145,7 +146,7 @@ def test_an_interrupted_run_resumes_and_deleted_pixels_are_fetched_again(node, m
     ("arguments", "variables", "complaint"),
     [
         ((), {}, "either --from"),
-        (("--from", "2020-02-01", "--to", "2020-01-01"), {}, "--to must be"),
+        (("--from", "2020-02-01", "--to", "2020-01-01"), {}, "--to is before"),
         (("00*",), {}, "argument 1: an accession number"),
         (("002", "--move-to", "atcxr"), {}, "must not be the node's own"),
         (("002", "--source", "ris"), {}, "the config has pacs"),

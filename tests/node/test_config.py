@@ -127,3 +127,8 @@ def test_a_wrong_destination_is_named_and_no_secret_is_shown(file, text, message
     file.write_text(f'[[destinations]]\nname = "a"\n{text}')
     error = atcxr("doctor", "--config", file).err
     assert (message in error, "s3cret" in error) == (True, False)
+
+
+def test_a_key_under_the_wrong_heading_is_told_its_own(file):
+    file.write_text('[node]\nsite = "site.json"')
+    assert "it belongs under [triage]" in atcxr("serve", "-c", file).err

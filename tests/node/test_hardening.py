@@ -11,11 +11,16 @@ from contextlib import ExitStack
 import psutil
 import pytest
 from pynetdicom.association import Association
+from pynetdicom.dimse_primitives import C_ECHO
 
 from node import hardening
+from node.delivery.association import Caller
+from node.delivery.destinations import DicomDestination
 from node.demo.modality import push
 from node.intake import doorway
 from node.intake.incoming import IncomingFile
+from node.network import VERIFICATION
+from tests.support import nodes
 from tests.support.films import frontal
 from tests.support.wire import (
     associated,
@@ -180,3 +185,12 @@ def test_small_writes_are_not_delayed(admission, chest, monkeypatch):
     with listening(admission) as scp:
         push(frontal(chest), scp.port)
     assert delays == [1]
+
+
+def test_a_callers_second_loop_takes_no_answer(admission):
+    with listening(admission) as scp:
+        pacs = DicomDestination(**nodes.pacs(scp.port))
+        with Caller(pacs, "US").association([VERIFICATION]) as association:
+            association.dimse.msg_queue.put((1, answer := C_ECHO()))
+            assert association.dimse.get_msg(block=False) == (None, None)
+            assert association.dimse.get_msg(block=True) == (1, answer)

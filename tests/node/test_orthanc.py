@@ -126,3 +126,14 @@ def test_a_real_edema_film_comes_back_with_its_heat_map(tmp_path, data):
     assert study["OT"].SeriesDescription.startswith("AI EDEMA SUSPECTED")
     over_the_film = study["OT"].pixel_array[300:1100].astype(int)
     assert 0.03 < np.mean(np.ptp(over_the_film, axis=2) > 30) < 0.7
+
+
+def test_orthanc_holds_a_film_for_a_node_that_is_stopped(shipped_set_up, film, tmp_path):
+    orthanc, node, _ = shipped_set_up
+    node.process.terminate()
+    assert node.wait_for_end()
+    storescu("PACS", orthanc.dicom_port, saved(film("negative"), tmp_path / "missed"))
+    orthanc.log.wait_for("TCP Initialization Error")
+    with started(node.process.args, "listening") as again:
+        storescu("PACS", orthanc.dicom_port, saved(film("negative"), tmp_path / "next"))
+        again.wait_for("report stored", 2)

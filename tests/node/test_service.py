@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from PIL import Image
 from pydicom import uid
 
+from node.config_file import load_config
 from node.demo.films import with_haze
 from node.demo.modality import push
 from node.ledger.cases import Cases
@@ -152,3 +153,14 @@ def test_the_receiving_process_loads_no_library_that_only_workers_need():
     heavy = {"numba", "onnxruntime", "highdicom", "scipy", "pydicom.sr", "openai"}
     code = f"import sys, node.service; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_running_node_says_that_its_config_is_stale_and_refuses_a_replaced_folder(tmp_path, film):
+    (file := tmp_path / "atcxr.toml").write_text("[node]\nport = 0\nshadow = true")
+    with running_node(load_config(file, {})) as node:
+        assert "The node is running, in shadow mode.\n" in atcxr("status", "-c", file).out
+        os.utime(file, (2**32, 2**32))
+        assert all("restart it" in atcxr(name, "-c", file).out for name in ("status", "doctor"))
+        (tmp_path / "data").rename(tmp_path / "old")
+        (tmp_path / "data/incoming/node").mkdir(parents=True)
+        assert push(film("negative"), node.port) == 0xA700

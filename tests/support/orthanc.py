@@ -19,6 +19,7 @@ class Orthanc:
     dicom_port: int
     http_port: int
     headers: dict = field(default_factory=dict)
+    log: object = None
 
     @property
     def url(self):
@@ -56,5 +57,5 @@ def running_orthanc(folder, dicom_port=None, **settings):
         [needs.program("Orthanc", "orthanc"), folder / "orthanc.json"],
         "Orthanc has started",
         cwd=folder,
-    ):
+    ) as orthanc.log:
         yield orthanc

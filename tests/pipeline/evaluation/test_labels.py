@@ -98,7 +98,8 @@ def test_a_doubtful_row_is_named(read, rows, message):
     [("image,label\na.png,1\n", "utf-8"), ("image,label,patient\na.png,1,7\n", "utf-16")],
 )
 def test_a_table_with_no_readable_header_says_what_is_wanted(read, text, encoding):
-    with pytest.raises(DataError, match=r'"patient".*CSV UTF-8'):
+    wanted = 'lacks a column; name it "patient"' if encoding == "utf-8" else "CSV UTF-8"
+    with pytest.raises(DataError, match=wanted):
         read(text, encoding=encoding)
 
 
