@@ -3,6 +3,7 @@
 With a number, it instead follows one worker's memory over that many images.
 """
 
+import statistics
 import sys
 import tempfile
 import time
@@ -69,7 +70,8 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         data.print_table(("After images", "Worker", "Receiver"), memory(int(sys.argv[1])))
     else:
-        one, two = images_an_hour(1), images_an_hour(2)
+        rounds = [(images_an_hour(1), images_an_hour(2)) for _ in range(3)]
+        one, two = map(statistics.median, zip(*rounds, strict=True))
         data.print_table(
             ("Workers", "Images an hour", "Ratio"),
             [(1, f"{one:,.0f}", ""), (2, f"{two:,.0f}", f"{two / one:.2f}")],

@@ -49,7 +49,8 @@ class Network:
         options.intra_op_num_threads = runtime.threads
         options.log_severity_level = 4  # its errors are raised too
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.enable_cpu_mem_arena = False  # each session would keep its own peak for good
+        # With these, each session would keep its own peak for good.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         self._file, provider = file, runtime.require(onnxruntime.get_available_providers())
         try:
             self._session = onnxruntime.InferenceSession(

@@ -4,8 +4,10 @@ import shutil
 import pytest
 
 from pipeline.errors import BundleError
+from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.bundle import CARD, SHIPPED, open_bundle
 from pipeline.models.card import model_card
+from pipeline.triage import Pipeline
 from tests.support.command import atcxr
 
 
@@ -57,3 +59,10 @@ def test_a_provider_that_is_missing_is_an_error(provider, tmp_path):
     (tmp_path / "a.toml").write_text(f'[node]\nport = 0\n[triage]\nprovider = "{provider}"')
     ran = atcxr("serve", "--config", tmp_path / "a.toml")
     assert (ran.code, f'"{provider}" cannot be used; install onnxruntime-' in ran.err) == (2, True)
+
+
+def test_expanding_weights_at_each_pass_changes_no_score(pipeline, chest, monkeypatch):
+    monkeypatch.setattr("pipeline.models.runtime._unwanted", lambda *_: [])
+    film = Radiograph(chest)
+    ours, folded = (each.measure(film).reading.scores() for each in (pipeline, Pipeline()))
+    assert ours.logits == pytest.approx(folded.logits, abs=1e-4)
