@@ -43,9 +43,13 @@ def listed(file: Path) -> Iterator[tuple[str, str]]:
 def accessions(numbers: Iterable[tuple[str, str]]) -> list[Wanted]:
     wanted: dict[str, Wanted] = {}
     for where, number in numbers:
-        # These would match many studies, or all (PS3.4 C.2.2.2).
-        if not number.strip() or re.search(r"[*?\\]", number) or not number.isprintable():
-            raise DataError(f"{where}: an accession number is not empty, and has no *, ? or \\")
+        # The first two would match many studies, or all (PS3.4 C.2.2.2).
+        if not number.strip():
+            raise DataError(f"{where}: the accession number is empty")
+        if re.search(r"[*?\\]", number):
+            raise DataError(f"{where}: an accession number cannot hold *, ? or \\")
+        if not number.isprintable():
+            raise DataError(f"{where}: the accession number holds a character that does not print")
         if re.fullmatch(r"\d[.,]\d+E\+\d+", number):
             raise DataError(
                 f"{where}: a spreadsheet has rounded the number; format its column as text"

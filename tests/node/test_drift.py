@@ -86,6 +86,8 @@ def test_another_hospitals_films_raise_an_alert_that_calibration_ends(rig, data,
 
     (config := tmp_path / "atcxr.toml").write_text("")
     assert 'Drift at "ROOM 1"' in atcxr("status", "-c", config).out
+    later = atcxr("calibrate", "-c", config, "--out", tmp_path / "x", "--since", "2999-01-01")
+    assert "too few images: 0" in later.err
     assert atcxr("calibrate", "-c", config, "--out", tmp_path / "site.json").code == 0
     calibrated = Expected.of(TriageSettings(site=tmp_path / "site.json"))
     assert calibrated.devices["ROOM 1"] != expected.overall

@@ -95,3 +95,11 @@ def test_half_of_another_hospital_calibrates_the_other_half(pipeline, data):
 def test_a_film_gets_the_same_outcome_however_it_is_stored(pipeline, data):
     same = encodings.agreement(pipeline, sorted((data / "nih/full_size").iterdir()))
     assert np.mean(list(same.values())) >= 0.95
+
+
+def test_fitted_thresholds_are_not_lost_by_accident(site, labelled, tmp_path):
+    file = shutil.copy(site, tmp_path / "site.json")
+    assert "would be lost" in atcxr("calibrate", labelled[1], "--out", file).err
+    assert read_site(file).tuned
+    assert atcxr("calibrate", labelled[1], "--out", file, "--force").code == 0
+    assert not read_site(file).tuned

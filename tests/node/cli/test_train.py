@@ -9,6 +9,8 @@ import pytest
 from dicom_out.options import ResultOptions
 from node.case_files import case_files
 from node.demo.films import with_haze
+from node.ledger.reviews import Review, Sample, save_review
+from pipeline.ingest.sources import read_radiograph
 from pipeline.models.bundle import open_bundle
 from pipeline.triage import Pipeline
 from pipeline.triage_settings import TriageSettings
@@ -112,3 +114,16 @@ def test_a_mistake_in_a_recipe_names_the_nearest_key(labelled, recipe, tmp_path)
         'the nearest valid one is "steps"'
         in atcxr("train", *labelled, "--recipe", recipe, "--out", tmp_path / "b").err
     )
+
+
+def test_a_bundle_from_reviews_says_that_they_are_biased(labelled, recipe, rig, tmp_path):
+    node = rig()
+    for n in range(20):
+        pixels = read_radiograph(labelled[1] / f"{n}.png").pixels
+        case = node.triage(frontal(pixels, PatientID=str(n)))
+        save_review(node.ledger, case.id, Review(0, "ann", n % 4 > 1, Sample.QUEUE))
+    (config := tmp_path / "atcxr.toml").write_text("")
+    ran = atcxr("train", "--reviews", "-c", config, "--recipe", recipe, "--out", tmp_path / "new")
+    assert (ran.code, "train: 12 images, 12 patients, 6 positive" in ran.out) == (0, True), ran
+    for name in ("MODEL_CARD.md", "evaluation/evaluation.html"):
+        assert "biased sample" in (tmp_path / "new" / name).read_text()
