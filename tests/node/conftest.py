@@ -15,6 +15,12 @@ from tests.support.rig import Rig
 from tests.support.servers import running_postgres
 
 
+@pytest.fixture(autouse=True)
+def _archives_refuse_unknown_classes(monkeypatch):
+    """A Storage SCP of ours switches that off for its whole process, and so for later tests."""
+    monkeypatch.setattr("pynetdicom._config.UNRESTRICTED_STORAGE_SERVICE", False)
+
+
 @pytest.fixture
 def admission(tmp_path):
     spool = Spool(tmp_path)
