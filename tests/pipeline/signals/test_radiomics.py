@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::Depre
 
 @pytest.fixture(scope="module")
 def assert_equals_pyradiomics():
-    needs.module("radiomics", "make oracle")
+    needs.module("radiomics", "make oracles")
     logging.getLogger("radiomics").disabled = True
     from pipeline.signals.radiomics.pyradiomics_engine import pyradiomics_features
 
