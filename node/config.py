@@ -121,6 +121,10 @@ class Config(Strict):
         )
 
     @property
+    def destination_names(self) -> list[str]:
+        return [destination.name for destination in self.resolved_destinations]
+
+    @property
     def resolved_destinations(self) -> list[Resolved]:
         """With "whoever sent the image" spelled out, as one DICOM destination for each peer."""
         resolved: list[Resolved] = []

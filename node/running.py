@@ -6,13 +6,15 @@ import sqlalchemy as sa
 
 from node.config import Config
 from node.data_folder import is_in_use
-from node.ledger.audit import latest
+from node.ledger.audit import recent_events
 
 
 def running_state(file: Path, config: Config, ledger: sa.Engine) -> tuple[str, str | None]:
     """Its state in words, and a warning if it needs a restart."""
-    if not (is_in_use(config.node.data_dir) and (start := latest(ledger, "started"))):
+    starts = recent_events(ledger, "started", 0, limit=1)
+    if not (starts and is_in_use(config.node.data_dir)):
         return "The node is not running.", None
+    [start] = starts
     files = filter(None, (file, config.triage.site))
     changed = [str(f) for f in files if f.exists() and f.stat().st_mtime > start.at]
     stale = f"{' and '.join(changed)} changed after the node started; restart it"

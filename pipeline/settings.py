@@ -73,15 +73,13 @@ def explain(
 
 def _misplaced(problem: ErrorDetails, model: type[BaseModel]) -> str | None:
     """A key whose section's heading is still a comment falls into the section above."""
-    homes = (
-        [
-            name
-            for name, field in model.model_fields.items()
-            if any(problem["loc"][-1] in m.model_fields for m in _models_in(field.annotation))
-        ]
-        if problem["type"] == "extra_forbidden"
-        else []
-    )
+    if problem["type"] != "extra_forbidden":
+        return None
+    homes = [
+        name
+        for name, field in model.model_fields.items()
+        if any(problem["loc"][-1] in m.model_fields for m in _models_in(field.annotation))
+    ]
     return f"unknown key here; it belongs under [{homes[0]}]" if len(homes) == 1 else None
 
 

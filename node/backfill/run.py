@@ -111,9 +111,8 @@ def backfill(
 
 
 def _take(fetch: Fetch, series: Series, cases: Cases, arrived: threading.Event) -> str | None:
-    asked = (
-        cases.clock()
-    )  # before its images arrive, so that the mark expires no later than they do
+    # Before its images arrive, so that the mark expires no later than they do.
+    asked = cases.clock()
     arrived.clear()
     if problem := fetch(series):
         return problem

@@ -111,9 +111,9 @@ def calibrate(
     settings = node.triage if node else TriageSettings()
     plain = {"site": None, "bundle": bundle or settings.bundle, "router": "rules", "vlm": None}
     pipeline = Pipeline(settings.for_past_studies().model_copy(update=plain))
-    goal = Goal(max_raised, (miss_rate or DEFAULT_MISS_RATE) if labelled else None)
-    with_scores = bool(max_raised)
-    if goal.miss_rate:
+    goal, with_scores = Goal(max_raised), bool(max_raised)
+    if labelled:
+        miss_rate = miss_rate or DEFAULT_MISS_RATE
         examples = read_examples(
             paths or [],
             labels,
@@ -122,8 +122,8 @@ def calibrate(
             config=config,
             reviews=reviews,
         )
-        goal = Goal(miss_rate=goal.miss_rate, caveat=caveat(examples))
-        files = calibration.labelled_files(examples, miss_rate or DEFAULT_MISS_RATE)
+        goal = Goal(miss_rate=miss_rate, caveat=caveat(examples))
+        files = calibration.labelled_files(examples, miss_rate)
         images = measure_site(pipeline, files, track, with_scores=True)
     elif paths:
         files = calibration.unlabelled_files(paths, patients)

@@ -28,7 +28,7 @@ def retry(
     from node.ledger.search import find_cases
 
     with opened(config) as (settings, ledger):
-        names = [d.name for d in settings.resolved_destinations]
+        names = settings.destination_names
         chosen = [name for name in names if destination in (None, name, name.split("/")[0])]
         if destination and not chosen:
             raise SettingsError(

@@ -52,7 +52,7 @@ def status(
         if search is not None:
             _show_cases(ledger, search, as_json=as_json)
             return
-        now = node_status(ledger, [d.name for d in settings.resolved_destinations], time.time())
+        now = node_status(ledger, settings.destination_names, time.time())
         state, stale = running_state(config, settings, ledger)
         try:
             alerts = current_alerts(ledger, Expected.of(settings.triage), time.time())

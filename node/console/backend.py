@@ -25,10 +25,6 @@ class Backend:
     def spool(self) -> Spool:
         return Spool(self.config.node.data_dir)
 
-    @property
-    def destinations(self) -> list[str]:
-        return [destination.name for destination in self.config.resolved_destinations]
-
     def drift_alerts(self) -> list[Alert]:
         return current_alerts(self.ledger, self.expected, time.time())
 

@@ -12,7 +12,8 @@ from node.console.backend import Backend, Node
 from node.console.layers import Layer, available_layers
 from node.intake.spool import TRACE
 from node.ledger import worklist
-from node.ledger.audit import Event, read_events, record
+from node.ledger.audit import Event, read_events
+from node.ledger.cases import Cases
 from node.ledger.deliveries import Deliveries
 from node.ledger.overview import case_row
 from node.ledger.reviews import Review, Sample, review_of, save_review
@@ -54,8 +55,7 @@ def files_of(node: Backend, case: Listed) -> tuple[Path | None, Path]:
 def open_case(node: Backend, case: Listed, user: str) -> CaseDetail:
     image, folder = files_of(node, case)
     history = [e for e in read_events(node.ledger, case_id=case.case_id) if e.action != "viewed"]
-    with node.ledger.begin() as db:
-        record(db, Event(time.time(), "viewed", case.case_id, user))
+    Cases(node.ledger).note("viewed", user, "", case.case_id)
     return CaseDetail(
         **vars(case),
         trace=json.loads((folder / TRACE).read_bytes()) if (folder / TRACE).exists() else None,
@@ -79,4 +79,4 @@ def review(node: Backend, case: Listed, user: str, label: bool | None, sample: S
 
 
 def retry(node: Backend, case: Listed, user: str) -> int:
-    return Deliveries(node.ledger).retry(user, node.destinations, [case.case_id])
+    return Deliveries(node.ledger).retry(user, node.config.destination_names, [case.case_id])

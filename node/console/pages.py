@@ -13,9 +13,10 @@ from node.console.case import Found
 from node.console.lists import CaseQuery, PageNumber
 from node.console.rendering import render
 from node.ledger import worklist
+from node.ledger.audit import recent_events
 from node.ledger.deliveries import Deliveries
 from node.ledger.reviews import Sample, agreement
-from node.ledger.status import deliveries_of, recent_events
+from node.ledger.status import DAY, deliveries_of
 from node.ledger.tallies import recent_weeks
 
 router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
@@ -44,7 +45,7 @@ def cases(request: Request, node: Node, query: Annotated[CaseQuery, Query()]) ->
 @router.post("/search")  # a proxy would log a query, and a browser would remember it
 def search(request: Request, node: Node, query: Annotated[CaseQuery, Form()]) -> Response:
     found = lists.case_page(node, query) if query.search else lists.Page([], 1, False)
-    rejected = [] if found.cases else recent_events(node.ledger, "rejected", time.time())
+    rejected = [] if found.cases else recent_events(node.ledger, "rejected", time.time() - DAY)
     deliveries = {c.case_id: deliveries_of(node.ledger, c.case_id) for c in found.cases}
     return render(
         request, "search", found=found, query=query, rejected=rejected, deliveries=deliveries
@@ -91,7 +92,7 @@ def review(request: Request, node: Node, page: PageNumber = 1) -> Response:
         "review",
         found=lists.queue_page(node, page),
         audit=worklist.audit_sample(node.ledger, lists.AUDIT_SAMPLE),
-        agreement=agreement(node.ledger, time.time() - _AGREEMENT_DAYS * 86400),
+        agreement=agreement(node.ledger, time.time() - _AGREEMENT_DAYS * DAY),
         days=_AGREEMENT_DAYS,
     )
 
@@ -109,7 +110,9 @@ def operations(request: Request, node: Node) -> Response:
 
 @router.post("/operations/retry")
 def retry_destination(node: Node, user: User, destination: Annotated[str, Form()]) -> Response:
-    Deliveries(node.ledger).retry(user, [name for name in node.destinations if name == destination])
+    Deliveries(node.ledger).retry(
+        user, [name for name in node.config.destination_names if name == destination]
+    )
     return RedirectResponse("/operations", 303)
 
 

@@ -39,7 +39,7 @@ def not_ready(node: Backend) -> list[str]:
 
 def operations(node: Backend) -> Operations:
     now, disk = time.time(), shutil.disk_usage(node.spool.root)
-    status = node_status(node.ledger, node.destinations, now)
+    status = node_status(node.ledger, node.config.destination_names, now)
     return Operations(
         not_ready(node),
         node.config.node.shadow,

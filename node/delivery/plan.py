@@ -29,7 +29,7 @@ def plan_deliveries(
             name = destination.name_for(lease.sender)
             if not lease.sender:
                 continue  # a watched file
-            if name not in {known.name for known in config.resolved_destinations}:
+            if name not in config.destination_names:
                 state, detail = (
                     DeliveryState.PARKED,
                     "the sender has no host and port under [[peers]]",

@@ -17,13 +17,14 @@ from node.intake.admission import Admission
 from node.intake.doorway import Doorway, Guest
 from node.intake.incoming import IncomingFile, TooLargeError
 from node.network import VERIFICATION, application_entity
-from pipeline.errors import SettingsError, describe
+from node.ports import cannot_listen
+from pipeline.errors import describe
 from pipeline.ingest.decoding import DECODABLE_SYNTAXES
 
 SUCCESS = 0x0000
 OUT_OF_RESOURCES = 0xA700  # makes the sender try again
-NOT_AUTHORISED = 0x0124
 TOO_LARGE = 0xC001  # "cannot understand", which does not
+NOT_AUTHORISED = 0x0124
 
 
 @dataclass
@@ -58,9 +59,8 @@ class StorageScp:
         try:
             self._acceptor = Acceptor(entity, (settings.host, settings.port), handlers)
         except OSError as error:
-            raise SettingsError(
-                f"cannot listen on {settings.host}:{settings.port}: {error.strerror}; "
-                f"change node.host or {port_setting}, or stop the program that holds the port"
+            raise cannot_listen(
+                error, settings.host, settings.port, f"node.host or {port_setting}"
             ) from error
         self.port: int = self._acceptor.listener.getsockname()[1]
 

@@ -26,13 +26,15 @@ def record(db: sa.Connection, event: Event) -> None:
     db.execute(events.insert(), vars(event))
 
 
-def latest(engine: sa.Engine, action: str) -> Event | None:
-    query = sa.select(*events.c["at", "action", "case_id", "party", "detail"])
+def recent_events(engine: sa.Engine, action: str, since: float, limit: int = 50) -> list[Event]:
+    """The newest first."""
+    query = (
+        sa.select(*events.c["at", "action", "case_id", "party", "detail"])
+        .where(events.c.action == action, events.c.at > since)
+        .order_by(events.c.at.desc())
+    )
     with reading(engine) as db:
-        row = db.execute(
-            query.where(events.c.action == action).order_by(events.c.at.desc()).limit(1)
-        ).first()
-    return Event(*row) if row else None
+        return [Event(*row) for row in db.execute(query.limit(limit))]
 
 
 def read_events(engine: sa.Engine, since: float = 0, case_id: str | None = None) -> Iterator[Event]:

@@ -68,10 +68,10 @@ class Cases:
                 db.execute(seen_files.insert().values(key=file_key))
             return add_case(db, self.clock(), case_id, arrival)
 
-    def note(self, action: str, party: str, detail: str) -> None:
-        """Audit something that made no case."""
+    def note(self, action: str, party: str, detail: str, case_id: str | None = None) -> None:
+        """Audit something that changed nothing else in the ledger."""
         with self.engine.begin() as db:
-            record(db, Event(self.clock(), action, None, party, detail))
+            record(db, Event(self.clock(), action, case_id, party, detail))
 
     def claim(
         self, worker: str, seconds: float, *, newest: bool = False, past_only: bool = False

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from node.ledger.audit import Event
+from node.ledger.audit import Event, recent_events
 from node.ledger.database import reading
 from node.ledger.overview import arrival_counts
 from node.ledger.tables import (
@@ -14,7 +14,6 @@ from node.ledger.tables import (
     DeliveryState,
     cases,
     deliveries,
-    events,
     results,
 )
 from pipeline.verdict import Cause
@@ -55,6 +54,8 @@ class Status:
 
 def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Status:
     outcomes = arrival_counts(engine, now - DAY)
+    superseded = recent_events(engine, "superseded", now - DAY)
+    rejected = recent_events(engine, "rejected", now - DAY)
     unfinished = cases.c.state.in_(UNFINISHED)
     parked = deliveries.c.state == DeliveryState.PARKED
     with reading(engine) as db:
@@ -72,8 +73,8 @@ def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Sta
             outcomes=outcomes,
             destinations=[_queue(db, name, now) for name in dict.fromkeys([*configured, *strays])],
             parked=_deliveries(db, parked),
-            superseded=_recent(db, "superseded", now),
-            rejected=_recent(db, "rejected", now),
+            superseded=superseded,
+            rejected=rejected,
         )
 
 
@@ -115,17 +116,3 @@ def _deliveries(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[Delive
     return [
         Delivery(*row) for row in db.execute(query.order_by(deliveries.c.id.desc()).limit(_LISTED))
     ]
-
-
-def recent_events(engine: sa.Engine, action: str, now: float) -> list[Event]:
-    with reading(engine) as db:
-        return _recent(db, action, now)
-
-
-def _recent(db: sa.Connection, action: str, now: float) -> list[Event]:
-    query = (
-        sa.select(*events.c["at", "action", "case_id", "party", "detail"])
-        .where(events.c.action == action, events.c.at > now - DAY)
-        .order_by(events.c.at.desc())
-    )
-    return [Event(*row) for row in db.execute(query.limit(_LISTED))]

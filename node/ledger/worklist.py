@@ -66,7 +66,10 @@ _UNREVIEWED = reviews.c.case_id.is_(None)
 
 
 def studies(engine: sa.Engine, wanted: Filter, limit: int, offset: int = 0) -> list[Study]:
-    """By priority, and within one the longest waiting first. Images that `wanted` leaves out have no say."""
+    """By priority, and within one the longest waiting first.
+
+    An image from another time or device than is wanted does not lead its study.
+    """
     other = cases.alias()
     outranked = sa.exists().where(
         other.c.study_uid == sa.func.nullif(cases.c.study_uid, ""),

@@ -11,7 +11,7 @@ from pipeline.evaluation.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, ImageFo
 from pipeline.evaluation.rates import Fate
 from pipeline.evaluation.tables import read_table
 from pipeline.ingest.header import device_name, header_text
-from pipeline.ingest.sources import open_source
+from pipeline.ingest.sources import source_header
 from pipeline.progress import Track
 from pipeline.signals.classifier import Scores
 from pipeline.signals.distance import Features
@@ -68,7 +68,7 @@ def measure_site(
         else:
             seen.add(findings.radiograph.digest)
             scores = findings.signals.reading.scores() if with_scores else None
-            known, header = files[file], open_source(file, header_only=True).header or Dataset()
+            known, header = files[file], source_header(file) or Dataset()
             images.usable.append(
                 SiteImage(
                     findings.signals.radiomics,
