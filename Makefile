@@ -23,7 +23,7 @@ oracles: $(VENV)/.train
 	$(BIN)/pip install --quiet --no-build-isolation pyradiomics==3.0.1
 
 docs: $(VENV)/.serve
-	$(BIN)/python -m node.reference_docs docs
+	$(BIN)/python -m node.reference.pages docs
 
 # The shipped bundle, from the data sets that docs/contributing.md lists.
 bundle: $(VENV)/.train

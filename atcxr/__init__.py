@@ -7,10 +7,10 @@
 Only the names in `__all__` are public.
 """
 
-from node.api import Result, triage
-from pipeline.errors import AtcxrError
-from pipeline.product import VERSION as __version__  # noqa: N811
+from node.offline.api import Result, triage
+from pipeline.base.errors import AtcxrError
+from pipeline.base.product import VERSION as __version__  # noqa: N811
+from pipeline.base.verdict import Outcome
 from pipeline.signals.radiomics import radiomics_features
-from pipeline.verdict import Outcome
 
 __all__ = ["AtcxrError", "Outcome", "Result", "__version__", "radiomics_features", "triage"]

@@ -17,7 +17,7 @@ from pynetdicom import evt
 from benchmarks import data
 from benchmarks.served import Served, chest, free_port, program, write_config
 from node.demo.modality import wrap_as_dx
-from node.network import VERIFICATION, application_entity
+from node.net.entity import VERIFICATION, application_entity
 
 SENDERS, PROBES = 50, 1000
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pipeline.evaluation.labels import read_labels
-from pipeline.evaluation.splits import Split, stated_split, with_split_table
+from pipeline.datasets.labels import read_labels
+from pipeline.datasets.splits import Split, stated_split, with_split_table
 
 
 def folder(name: str) -> Path:

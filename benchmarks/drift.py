@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import data
-from node.drift.alerts import WINDOWS, Expected, Film
+from node.operations.drift import WINDOWS, Expected, Film
 from pipeline.triage import Pipeline
 
 ORDERS = 50
@@ -14,9 +14,9 @@ ORDERS = 50
 def judged(pipeline: Pipeline, paths: Sequence[Path]) -> list[Film]:
     cases = map(pipeline.run, paths)
     return [
-        Film(case.verdict.outcome, case.out_of_distribution, case.verdict.probability)
+        Film(case.first_verdict.outcome, case.out_of_distribution, case.first_verdict.probability)
         for case in cases
-        if case.findings.signals
+        if case.signals
     ]
 
 

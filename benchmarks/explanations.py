@@ -12,14 +12,14 @@ import numpy as np
 
 from benchmarks import data
 from node.demo.films import with_haze
-from pipeline.evaluation.bootstrap import Draws, bootstrap
-from pipeline.evaluation.labels import Example
-from pipeline.evaluation.metrics import Predictions, metrics
+from pipeline.anatomy.masks import Mask
+from pipeline.datasets.labels import Example
 from pipeline.evaluation.report import shown
 from pipeline.explain.lwi import Whiteness
-from pipeline.explain.masks import Mask
 from pipeline.ingest.radiograph import Grey, resize
 from pipeline.ingest.sources import read_radiograph
+from pipeline.statistics.bootstrap import Draws, bootstrap
+from pipeline.statistics.metrics import Predictions, metrics
 from pipeline.triage import Pipeline
 
 
@@ -134,7 +134,7 @@ def router_rows(pipeline: Pipeline) -> Iterator[tuple[str, str, str, str]]:
     for example in examples:
         film = read_radiograph(example.path).canvas
         both = (film, pipeline.whiteness.without_devices(film, Whiteness()))
-        pairs.append([pipeline.examine(each).verdict.probability or 0 for each in both])
+        pairs.append([pipeline.examine(each).first_verdict.probability or 0 for each in both])
     plain, cleared = (_auroc(examples, scores) for scores in zip(*pairs, strict=True))
     first, second, third = (
         shown(draws.estimate(), 1, 3) for draws in (plain, cleared, cleared - plain)

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks import data
 from benchmarks.served import Served, as_dx, free_port, write_config
 from node.demo.archive import running_archive
-from node.hardening import harden
-from node.network import application_entity
+from node.net.entity import application_entity
+from node.net.hardening import harden
 from pipeline.ingest.sources import read_radiograph
 from pipeline.triage import Pipeline
 
@@ -57,7 +57,9 @@ def measure(folder: Path) -> dict[str, list[tuple[float, float]]]:
                 image.save_as(file := folder / "film.dcm", enforce_file_format=True)
                 started = time.perf_counter()
                 findings = pipeline.examine(file)
-                if (outcome := findings.verdict.outcome) == "positive" and findings.radiograph:
+                if (
+                    outcome := findings.first_verdict.outcome
+                ) == "positive" and findings.radiograph:
                     pipeline.whiteness.exercise(findings.radiograph.canvas)
                 bare, sent = time.perf_counter() - started, last_byte_sent(image, port)
                 pair = (stored.get(timeout=60) - sent, bare)

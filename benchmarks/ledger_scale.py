@@ -12,10 +12,9 @@ import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
 from benchmarks import data
-from node.config import Config, NodeSettings
+from node.config.console import ConsoleSettings
+from node.config.sections import Config, NodeSettings
 from node.console.app import console_app
-from node.console.settings import ConsoleSettings
-from node.drift.alerts import Expected
 from node.ledger.arrivals import Arrival
 from node.ledger.cases import Cases, Completion, Planned
 from node.ledger.database import open_ledger
@@ -23,7 +22,8 @@ from node.ledger.deliveries import Deliveries
 from node.ledger.search import find_cases
 from node.ledger.status import node_status
 from node.ledger.tables import DeliveryState
-from pipeline.verdict import Cause, Outcome, Verdict
+from node.operations.drift import Expected
+from pipeline.base.verdict import Cause, Outcome, Verdict
 
 _APART_SECONDS = 86.4  # a thousand films a day, so both ledgers have the same last day
 _PAST = """

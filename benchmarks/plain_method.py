@@ -18,11 +18,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import data
 from benchmarks.served import as_dx
+from pipeline.base.verdict import Outcome
 from pipeline.explain.devices import OpenCvFill
 from pipeline.explain.ribs import RidgeRibs, fill_ribs
 from pipeline.ingest.radiograph import Grey, resize
 from pipeline.ingest.sources import read_radiograph
-from pipeline.result import Case
+from pipeline.results.run import Run
 from pipeline.routing.evidence import Action
 from pipeline.signals.radiomics import radiomics_features
 from pipeline.signals.radiomics.pyradiomics_engine import pyradiomics_features
@@ -30,7 +31,6 @@ from pipeline.training.network_recipe import Backbone
 from pipeline.training.networks import Cnn, Segmenter, build_network
 from pipeline.training.recipe import load_recipe
 from pipeline.triage import Pipeline
-from pipeline.verdict import Outcome
 
 
 class Plain:
@@ -51,7 +51,7 @@ class Plain:
             for s in (recipe.lungs, recipe.devices)
         ]
 
-    def run(self, file: Path, ours: Case) -> None:
+    def run(self, file: Path, ours: Run) -> None:
         image = dcmread(file)
         windowed = apply_voi_lut(image.pixel_array, image)
         film = resize((windowed / 4095 * 255).astype(np.uint8), 1024, 1024)
@@ -61,11 +61,11 @@ class Plain:
         )
         passes = [self._gate, *self._members[:1] * (4 if Action.TTA in steps else 1)]
         passes += self._members[1:] if Action.COMMITTEE in steps else []
-        is_positive = ours.verdict.outcome is Outcome.POSITIVE
+        is_positive = ours.first_verdict.outcome is Outcome.POSITIVE
         with torch.no_grad():
             for spec, network in [*passes, *(self._segmenters if is_positive else [])]:
                 network(_tensor(film, spec))
-        if is_positive and (masks := ours.findings.explanation.whiteness.masks).keys() >= {
+        if is_positive and (masks := ours.explanation.whiteness.masks).keys() >= {
             "lungs",
             "devices",
         }:

@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.explanations import unseen_masks
-from pipeline.evaluation.labels import auxiliary_truth
+from pipeline.datasets.labels import auxiliary_truth
 from pipeline.ingest.sources import read_radiograph
 from pipeline.questions.ask import Asker, every_tool
 from pipeline.triage import Pipeline

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks import data
-from pipeline.evaluation.site_calibration import Goal, fit_site
-from pipeline.evaluation.site_images import SiteImage, measure_site, read_patients
-from pipeline.progress import silent
-from pipeline.signals.distance import Reference
+from pipeline.base.progress import silent
+from pipeline.calibration.site_calibration import Goal, fit_site
+from pipeline.calibration.site_images import SiteImage, measure_site, read_patients
+from pipeline.models.reference import Reference
 from pipeline.triage import Pipeline
 
 SPLITS = 20

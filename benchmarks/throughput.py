@@ -17,9 +17,9 @@ from benchmarks import data
 from benchmarks.served import Served, as_dx, free_port, write_config
 from node.demo.archive import running_archive
 from node.intake.admission import Admission
-from node.intake.spool import Spool
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
+from node.storage.spool import Spool
 from pipeline.ingest.sources import read_radiograph
 
 _JUDGED = r" in \d+\.\d+ s\. "

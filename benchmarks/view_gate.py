@@ -12,10 +12,10 @@ import torch
 from sklearn.model_selection import GroupKFold
 
 from benchmarks import data
+from pipeline.base.progress import silent
 from pipeline.ingest.radiograph import Grey, Radiograph
 from pipeline.ingest.sources import read_radiograph
 from pipeline.models.bundle import open_bundle
-from pipeline.progress import silent
 from pipeline.signals.view_gate import ViewGate
 from pipeline.training.gate import GateHead, choose_chests, embed_examples
 from pipeline.training.gate_examples import CHEST, gate_examples

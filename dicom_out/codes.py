@@ -2,9 +2,9 @@
 
 from pydicom.sr.coding import Code
 
-from pipeline import product
+from pipeline.base import product
+from pipeline.base.verdict import Outcome
 from pipeline.models.manifest import Concept
-from pipeline.verdict import Outcome
 
 PRIVATE_SCHEME = product.CODING_SCHEME
 

@@ -6,8 +6,8 @@ from pydicom import Dataset, uid
 from dicom_out import codes
 from dicom_out.options import Kind
 from dicom_out.series import Subject, finish, series_arguments
-from pipeline.explain.captions import paragraph
-from pipeline.explain.picture import Rgb, shows_heat_map
+from pipeline.results.captions import paragraph
+from pipeline.results.picture import Rgb, shows_heat_map
 
 
 def build_image(subject: Subject, picture: Rgb) -> Dataset:

@@ -10,9 +10,9 @@ from dicom_out.options import Kind, ResultOptions
 from dicom_out.report import build_report
 from dicom_out.series import Subject
 from dicom_out.study import stand_in
-from pipeline.explain.picture import Rgb
-from pipeline.result import Case
-from pipeline.verdict import Outcome
+from pipeline.base.verdict import Outcome
+from pipeline.results.picture import Rgb
+from pipeline.results.run import Run
 
 
 def gets_image(outcome: Outcome, options: ResultOptions) -> bool:
@@ -20,13 +20,13 @@ def gets_image(outcome: Outcome, options: ResultOptions) -> bool:
 
 
 def build_objects(
-    case: Case,
+    case: Run,
     source: Dataset,
     picture: Rgb | None,
     options: ResultOptions,
     predecessor: Dataset | None = None,
 ) -> dict[Kind, Dataset]:
-    outcome = case.verdict.outcome
+    outcome = case.lead.outcome
     if outcome is Outcome.SKIPPED:
         return {}
     with warnings.catch_warnings():

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydicom import uid
 
+from pipeline.base.settings import Strict
+from pipeline.base.verdict import Outcome
 from pipeline.models.manifest import DicomText
-from pipeline.settings import Strict
-from pipeline.verdict import Outcome
 
 Reported = Literal[Outcome.POSITIVE, Outcome.NEGATIVE, Outcome.ABSTAIN, Outcome.NOT_ASSESSED]
 

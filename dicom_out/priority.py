@@ -2,7 +2,7 @@
 
 from pydicom import Dataset
 
-from pipeline.verdict import Outcome
+from pipeline.base.verdict import Outcome
 
 # Requested Procedure Priority and Reporting Priority. Other outcomes leave both out, so that no
 # result can lower a study.

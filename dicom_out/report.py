@@ -8,10 +8,10 @@ from dicom_out import codes
 from dicom_out.options import Kind
 from dicom_out.series import Subject, finish, observer, series_arguments
 from dicom_out.study import derived_uid
-from pipeline import product
-from pipeline.explain.captions import paragraph
-from pipeline.result import Case
-from pipeline.verdict import Cause, Outcome
+from pipeline.base import product
+from pipeline.base.verdict import Cause, Outcome
+from pipeline.results.captions import paragraph
+from pipeline.results.run import Run
 
 _CONTAINS = sr.RelationshipTypeValues.CONTAINS
 
@@ -62,8 +62,8 @@ def _group(subject: Subject) -> sr.MeasurementsAndQualitativeEvaluations:
     parameters = [f"bundle {setup.bundle}", f"router {setup.router}", f"mode {setup.mode}"]
     group = sr.MeasurementsAndQualitativeEvaluations(
         tracking_identifier=sr.TrackingIdentifier(derived_uid(case.id), f"case {case.id}"),
-        finding_type=codes.concept(setup.finding.code),
-        finding_sites=[sr.FindingSite(codes.concept(setup.finding.site))],
+        finding_type=codes.concept(setup.findings[case.ranked[0]].finding.code),
+        finding_sites=[sr.FindingSite(codes.concept(setup.findings[case.ranked[0]].finding.site))],
         algorithm_id=sr.AlgorithmIdentification(product.NAME, product.VERSION, parameters),
         measurements=_measurements(case),
         qualitative_evaluations=[sr.QualitativeEvaluation(*pair) for pair in _evaluations(case)],
@@ -74,8 +74,8 @@ def _group(subject: Subject) -> sr.MeasurementsAndQualitativeEvaluations:
         ],
     )
     texts = {codes.COMMENT: f"{subject.prefix}. {paragraph(case)}"}
-    if case.findings.decision:
-        steps = ["classifier", *(step.action for step in case.findings.decision.steps)]
+    if made := case.assessments.get(case.ranked[0]):
+        steps = ["classifier", *(step.action for step in made.decision.steps)]
         texts[codes.STEPS] = ", ".join(steps)
     for name, text in texts.items():
         # The report has its source's character set, and only ASCII is in all of them.
@@ -84,13 +84,13 @@ def _group(subject: Subject) -> sr.MeasurementsAndQualitativeEvaluations:
     return group
 
 
-def _measurements(case: Case) -> list[sr.Measurement]:
-    signals = case.findings.signals
+def _measurements(case: Run) -> list[sr.Measurement]:
+    signals = case.signals
     values = {
-        codes.PROBABILITY: case.verdict.probability,
+        codes.PROBABILITY: case.lead.probability,
         codes.DISTANCE: signals.distance if signals else None,
         codes.DISTANCE_LIMIT: case.setup.distance_threshold if signals else None,
-        codes.LWI: case.findings.explanation.lwi,
+        codes.LWI: case.explanation.lwi,
     }
     return [
         sr.Measurement(name, round(value, 4), codes.NO_UNITS)
@@ -99,18 +99,17 @@ def _measurements(case: Case) -> list[sr.Measurement]:
     ]
 
 
-def _evaluations(case: Case) -> list[tuple[Code, Code]]:
-    verdict = case.verdict
+def _evaluations(case: Run) -> list[tuple[Code, Code]]:
+    verdict = case.lead
     failed = verdict.cause in (Cause.UNREADABLE, Cause.FAILED)
     status = (
-        codes.FAILED
-        if failed
-        else codes.SUCCEEDED
-        if case.findings.decision
-        else codes.NOT_ATTEMPTED
+        codes.FAILED if failed else codes.SUCCEEDED if case.assessments else codes.NOT_ATTEMPTED
     )
     pairs = [
-        (codes.concept(case.setup.finding.code), codes.presence(verdict.outcome)),
+        (
+            codes.concept(case.setup.findings[case.ranked[0]].finding.code),
+            codes.presence(verdict.outcome),
+        ),
         (codes.OUTCOME, codes.private(verdict.outcome)),
         (codes.CAUSE, codes.private(verdict.cause)),
         (codes.ANALYSIS, status),

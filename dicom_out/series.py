@@ -11,17 +11,17 @@ from dicom_out import codes
 from dicom_out.options import Kind, ResultOptions
 from dicom_out.priority import tag_priority
 from dicom_out.study import copy_patient_and_study, derived_uid, new_uid
-from pipeline import product
-from pipeline.explain.captions import headline
+from pipeline.base import product
 from pipeline.ingest.header import header_zone
-from pipeline.result import Case
+from pipeline.results.captions import headline
+from pipeline.results.run import Run
 
 
 @dataclass(frozen=True)
 class Subject:
     """What an object is about."""
 
-    case: Case
+    case: Run
     source: Dataset
     stand_in: Dataset
     options: ResultOptions
@@ -30,7 +30,7 @@ class Subject:
 
     @property
     def prefix(self) -> str:
-        return self.options.prefix(self.case.verdict.outcome) or headline(self.case)
+        return self.options.prefix(self.case.lead.outcome) or headline(self.case)
 
 
 def series_arguments(subject: Subject, kind: Kind) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def finish(result: Dataset, subject: Subject) -> Dataset:
     for stem in ("Series", "Content", "InstanceCreation"):
         setattr(result, f"{stem}Date", now.strftime("%Y%m%d"))
         setattr(result, f"{stem}Time", now.strftime("%H%M%S"))
-    tag_priority(result, subject.case.verdict.outcome)
+    tag_priority(result, subject.case.lead.outcome)
     scheme = Dataset()
     scheme.CodingSchemeDesignator = codes.PRIVATE_SCHEME
     scheme.CodingSchemeName = product.NAME

@@ -9,7 +9,7 @@ import warnings
 from datetime import datetime
 from pathlib import Path
 
-from pipeline.errors import describe
+from pipeline.base.errors import describe
 
 _OURS = ("node", "dicom_out", "pipeline")
 _QUOTING = (

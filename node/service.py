@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from node.config import Config
-from node.config_warnings import config_warnings
+from node.config.sections import Config
 from node.console.keeper import ConsoleKeeper
-from node.data_folder import own_data_folder, same_folder
 from node.delivery.outbox import Outbox
 from node.delivery.senders import sender_for
-from node.drift.alerts import Expected
-from node.drift.watch import DriftWatch
 from node.intake.admission import Admission
 from node.intake.scp import StorageScp
-from node.intake.spool import Spool
 from node.intake.watcher import FolderWatcher
 from node.ledger.backlog import is_idle
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
-from node.retention import Retention
+from node.operations.config_warnings import config_warnings
+from node.operations.drift import Expected
+from node.operations.drift_watch import DriftWatch
+from node.operations.retention import Retention
+from node.storage.data_folder import own_data_folder, same_folder
+from node.storage.spool import Spool
 from node.threads import threads
 from node.workers.pool import WorkerKeeper
 from pipeline.triage_settings import check_files

@@ -9,15 +9,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pipeline.errors import DataError
+from pipeline.advisers import Advisers
+from pipeline.base.errors import DataError
+from pipeline.base.settings import from_arguments
 from pipeline.ingest.sources import ImageLike
 from pipeline.language.text import Fault
 from pipeline.models.stored import MAX_BYTES
-from pipeline.routing.choice_of_router import Advisers
-from pipeline.routing.evidence import Action, Choice, Evidence, Move, Opinion, Router
+from pipeline.results.trace import FORMAT, trace
+from pipeline.routing.evidence import Action, Choice, Evidence, Move, Router
 from pipeline.routing.rules import rule_router
-from pipeline.settings import from_arguments
-from pipeline.trace import FORMAT, trace
+from pipeline.tools.vlm import Opinion
 from pipeline.triage import Pipeline
 from pipeline.triage_settings import TriageSettings
 
@@ -28,6 +29,7 @@ _NOT_RESULTS = (
     "headline",
     "text",
     "notice",
+    "versions.atcxr",
     "versions.llm",
     "versions.vlm",
     "policy.router",
@@ -55,12 +57,18 @@ class _Step(BaseModel):
     output: dict[str, Any] | None
 
 
+class _Finding(BaseModel):
+    urgency_if_positive: str
+    steps: list[_Step]
+
+
 class _Needed(BaseModel):
     format: int
     case_id: str
     outcome: str
     policy: _Policy
     steps: list[_Step]
+    findings: dict[str, _Finding] = {}
     explanation: dict[str, Any]
 
 
@@ -72,9 +80,9 @@ def read_trace(path: Path) -> dict[str, Any]:
         _Needed.model_validate(stored)
     except ValueError as error:
         raise DataError(f"{path}: is not a case's trace") from error
-    if stored["format"] != FORMAT:
+    if not 1 <= stored["format"] <= FORMAT:
         raise DataError(
-            f"{path}: has trace format {stored['format']}, and this version reads {FORMAT}"
+            f"{path}: has trace format {stored['format']}, and this version reads up to {FORMAT}"
         )
     return stored
 
@@ -82,36 +90,48 @@ def read_trace(path: Path) -> dict[str, Any]:
 def replay(
     stored: Mapping[str, Any], image: ImageLike, settings: TriageSettings
 ) -> list[Difference]:
-    """The trace gives the mode and the router. A language model is not asked again: its replies are."""
-    policy, steps = stored["policy"], stored["steps"]
-    used = {
+    """The trace gives the findings, the mode and the router.
+
+    A language model is not asked again: its recorded replies are used.
+    """
+    pipeline = Pipeline(_as_recorded(stored, settings))
+    findings = stored.get("findings") or {pipeline.setup.first.key: stored}
+    steps = {key: finding["steps"] for key, finding in findings.items()}
+    had_vlm = any(Action.VLM in step["allowed"] for each in steps.values() for step in each)
+    pipeline.advisers = Advisers(
+        (lambda finding, *_: _recorded_router(steps[finding]))
+        if stored["policy"]["router"] == "llm"
+        else pipeline.advisers.new_router,
+        (lambda _, finding: _recorded_opinion(steps[finding])) if had_vlm else None,
+    )
+    explained = stored["explanation"]
+    asked_for = explained.get("asked_for", explained.get("in_full", False))
+    again = trace(pipeline.run(image, stored["case_id"], explain=asked_for))
+    before, after = dict(_leaves(stored)), dict(_leaves(json.loads(json.dumps(again))))
+    # An earlier format has fewer fields, and words its reasons differently.
+    current = stored["format"] == FORMAT
+    keys = list(before | after) if current else [k for k in before if k not in ("format", "reason")]
+    return [
+        Difference(key, before.get(key), after.get(key))
+        for key in keys
+        if key not in _NOT_RESULTS and not _same(before.get(key), after.get(key))
+    ]
+
+
+def _as_recorded(stored: Mapping[str, Any], settings: TriageSettings) -> TriageSettings:
+    policy, explained = stored["policy"], stored["explanation"]
+    measured = "lungs" in explained or any("whiteness" in n for n in explained.get("missing", ()))
+    recorded = {
+        "findings": {k: f["urgency_if_positive"] for k, f in stored.get("findings", {}).items()},
+        "all_findings": False,
         "mode": policy["mode"],
+        "router": "learned" if policy["router"] == "learned" else "rules",
         "cost_weight": policy.get("cost_weight"),
+        "explain": settings.explain.model_copy(update={"whiteness_index": measured}),
         "llm": None,
         "vlm": None,
     }
-    router = "learned" if policy["router"] == "learned" else "rules"
-    pipeline = Pipeline(
-        from_arguments(TriageSettings, **dict(settings) | used | {"router": router})
-    )
-    new_router = (
-        (lambda *_: _recorded_router(steps))
-        if policy["router"] == "llm"
-        else pipeline.advisers.new_router
-    )
-    had_vlm = any(Action.VLM in step["allowed"] for step in steps)
-    pipeline.advisers = Advisers(
-        new_router, (lambda _: _recorded_opinion(steps)) if had_vlm else None
-    )
-    again = trace(
-        pipeline.run(image, stored["case_id"], explain=stored["explanation"].get("in_full", False))
-    )
-    before, after = dict(_leaves(stored)), dict(_leaves(json.loads(json.dumps(again))))
-    return [
-        Difference(key, before.get(key), after.get(key))
-        for key in {**before, **after}
-        if key not in _NOT_RESULTS and not _same(before.get(key), after.get(key))
-    ]
+    return from_arguments(TriageSettings, **dict(settings) | recorded)
 
 
 def _recorded_router(steps: Sequence[Mapping[str, Any]]) -> Router:

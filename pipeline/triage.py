@@ -9,64 +9,59 @@ from functools import cache, partial
 
 import numpy as np
 
-from pipeline.errors import ImageError, SettingsError, describe
-from pipeline.explain.cam import grad_cam
+from pipeline.advisers import advisers_for
+from pipeline.anatomy.masks import NetworkMasker
+from pipeline.anatomy.thorax import Thorax, find_thorax
+from pipeline.base.errors import SettingsError, describe
+from pipeline.base.verdict import Outcome, Screening
+from pipeline.explain.heat import heat_map
 from pipeline.explain.lwi import Whiteness, WhitenessMeter
-from pipeline.ingest.eligibility import check_header
 from pipeline.ingest.eligibility_rules import EligibilityRules
 from pipeline.ingest.radiograph import Grey, Radiograph
-from pipeline.ingest.sources import ImageLike, open_source
-from pipeline.models.bundle import open_bundle
+from pipeline.ingest.sources import ImageLike
+from pipeline.models.bundle import Bundle, open_bundle
 from pipeline.models.runtime import Runtime
-from pipeline.models.site import calibration_name, open_site
+from pipeline.models.site import Calibration, open_calibration
 from pipeline.models.tuning import Mode
-from pipeline.result import Case, Explanation, Findings, Screened, Setup, Signals
-from pipeline.routing.choice_of_router import advisers_for
-from pipeline.routing.evidence import Familiarity, Router
+from pipeline.results.run import (
+    Assessment,
+    Explanation,
+    FindingSetup,
+    Run,
+    Screened,
+    Setup,
+    Signals,
+)
+from pipeline.routing.evidence import Distribution, Router
 from pipeline.routing.learned import LearnedRouter
 from pipeline.routing.loop import Decision, Situation, route
 from pipeline.routing.wording import to_verdict
-from pipeline.signals.classifier import Classifier, Reading
+from pipeline.screening import failed, screen
+from pipeline.signals.classifier import Classifier
 from pipeline.signals.radiomics import radiomics_features
-from pipeline.signals.view_gate import View, ViewGate
+from pipeline.signals.reading import Reading
+from pipeline.signals.view_gate import ViewGate
 from pipeline.triage_settings import TriageSettings
-from pipeline.verdict import Cause, Outcome, Verdict
 
 
 class Pipeline:
     def __init__(self, settings: TriageSettings | None = None) -> None:
-        self.settings = settings = settings or TriageSettings()
+        """With no settings, it serves every finding of the shipped bundle."""
+        self.settings = settings = settings or TriageSettings(all_findings=True)
         self.bundle = bundle = open_bundle(settings.bundle)
-        manifest = bundle.manifest
-        site = open_site(settings.site, bundle) if settings.site else None
-        self.reference = site.reference if site else bundle.reference
-        self.tuning = site.tuned.tuning if site and site.tuned else manifest.tuning
-        self.calibration = calibration_name(bundle, site, settings.mode)
-        self.setup = Setup(
-            finding=manifest.finding,
-            bundle=bundle.version,
-            networks={m.name: manifest.files[m.file][:12] for m in manifest.members},
-            prevalence=self.tuning.prevalence,
-            site_calibrated=site is not None,
-            mode=settings.mode,
-            thresholds=self.tuning.modes[settings.mode],
-            distance_threshold=self.reference.threshold,
-            # A new hospital is far from the bundle's reference, so a cap would stop every film.
-            distance_cap=self.reference.threshold * settings.max_distance_multiple
-            if site
-            else None,
-            router=settings.router,
-            cost_weight=settings.cost_weight if settings.router == "learned" else None,
-            language_models={
-                name: e.model for name, e in (("llm", settings.llm), ("vlm", settings.vlm)) if e
-            },
-        )
-        self.advisers = advisers_for(settings, bundle, self.reference.threshold)
+        self.calibration = open_calibration(bundle, settings.site, settings.mode)
+        self.setup = _setup(settings, bundle, self.calibration)
+        self.advisers = advisers_for(settings, bundle, self.setup.distance_threshold)
         self._radiomics = _radiomics_engine(settings.radiomics_engine)
-        runtime = Runtime(settings.provider, settings.threads)
+        manifest, runtime = bundle.manifest, Runtime(settings.provider, settings.threads)
         self._gate = ViewGate(bundle.folder, manifest.gate, runtime)
-        self.whiteness = WhitenessMeter(bundle, settings.explain, runtime)
-        self._classifiers = [Classifier(bundle.folder, m, runtime) for m in manifest.members]
+        self._lungs = (
+            NetworkMasker(bundle.folder / manifest.lungs, "bundle's lung model", runtime)
+            if manifest.lungs
+            else None
+        )
+        self.whiteness = WhitenessMeter(bundle, self._lungs, settings.explain, runtime)
+        self._classifiers = [Classifier(bundle.folder, b, runtime) for b in manifest.backbones]
 
     def run(
         self,
@@ -75,92 +70,142 @@ class Pipeline:
         *,
         explain: bool = False,
         rules: EligibilityRules | None = None,
-    ) -> Case:
-        """Always returns a case. An image that cannot be judged is not assessed."""
-        case_id = case_id or uuid.uuid4().hex
-        started, clock = datetime.now(UTC), time.perf_counter()
-        findings = self.examine(image, rules)
-        in_full = explain or findings.verdict.outcome is Outcome.POSITIVE
-        if findings.signals and (in_full or findings.verdict.outcome is Outcome.ABSTAIN):
-            findings = replace(findings, explanation=self._explain(findings, in_full=in_full))
-        return Case(case_id, self.setup, findings, started, time.perf_counter() - clock)
+    ) -> Run:
+        """An image that cannot be judged is not assessed. A fault of our own is raised."""
+        clock = time.perf_counter()
+        run = self.examine(image, case_id, rules)
+        explanation = self._explain(run, asked_for=explain)
+        return replace(run, explanation=explanation, seconds=time.perf_counter() - clock)
+
+    def run_or_report(self, image: ImageLike, *, explain: bool = False) -> Run:
+        """For callers that cannot try again later: a fault of our own is "not assessed" too."""
+        try:
+            return self.run(image, explain=explain)
+        except Exception as error:
+            return self.unseen(uuid.uuid4().hex, failed(error))
+
+    def unseen(self, case_id: str, screening: Screening) -> Run:
+        """The run of an image that is settled without being opened."""
+        return Run(case_id, self.setup, screening, datetime.now(UTC))
 
     def exercise(self) -> None:
         """Run every network once, and compile the radiomics kernel."""
-        ramp = Radiograph(np.tile(np.arange(256, dtype=np.uint8), (256, 1)))
+        ramp = Radiograph(np.add.outer(*[np.arange(256, dtype=np.uint8) // 2] * 2))
         self._gate(ramp)
         self.whiteness.exercise(ramp.pixels)
-        self.measure(ramp).reading.scores()
+        reading = self.measure(ramp).reading
+        for classifier in self._classifiers:
+            reading.prediction(classifier.backbone.name)
 
-    def unseen(self, case_id: str, verdict: Verdict) -> Case:
-        """The case of an image that is settled without being opened."""
-        return Case(case_id, self.setup, Findings(verdict), datetime.now(UTC), 0)
-
-    def examine(self, image: ImageLike, rules: EligibilityRules | None = None) -> Findings:
-        """Stages I to III."""
-        screened = self.screen(image, rules)
-        try:
-            return self._judge(screened)
-        except Exception as error:
-            return Findings(_failure(error))
+    def examine(
+        self, image: ImageLike, case_id: str | None = None, rules: EligibilityRules | None = None
+    ) -> Run:
+        """Stages I to III: a run with no explanation."""
+        started, screened = datetime.now(UTC), self.screen(image, rules)
+        run = Run(case_id or uuid.uuid4().hex, self.setup, started=started, **vars(screened))
+        if run.screening.stopped or not run.radiograph:
+            return run
+        signals = self.measure(run.radiograph)
+        assessments = {key: self.assess(signals, key) for key in self.setup.findings}
+        return replace(run, signals=signals, assessments=assessments)
 
     def screen(self, image: ImageLike, rules: EligibilityRules | None = None) -> Screened:
-        """Stage I and the view gate."""
-        try:
-            source = open_source(image)
-            eligibility = check_header(source.header, rules or self.settings.eligibility)
-            if eligibility.skip:
-                return Screened(eligibility.skip)
-            view = self._gate(radiograph := source.render())
-        except Exception as error:
-            return Screened(_failure(error))
-        stopped = _stopped(view, eligibility.says_frontal_chest) if view.problem else None
-        return Screened(stopped, radiograph, view.score)
+        return screen(image, rules or self.settings.eligibility, self._gate)
+
+    def thorax(self, radiograph: Radiograph) -> Thorax | None:
+        if not (self._lungs and self.bundle.manifest.needs_anatomy):
+            return None
+        return find_thorax(radiograph.canvas, self._lungs)
 
     def measure(self, radiograph: Radiograph) -> Signals:
-        features = self._radiomics(radiograph.square(self.reference.size))
-        distance = self.reference.distance(features)
-        familiarity = Familiarity.at(distance, self.reference.threshold, self.setup.distance_cap)
-        vlm = cache(partial(self.advisers.vlm, radiograph)) if self.advisers.vlm else None
-        return Signals(features, distance, familiarity, Reading(self._classifiers, radiograph), vlm)
+        reference, thorax, vlm = self.calibration.reference, self.thorax(radiograph), None
+        features = self._radiomics(radiograph.square(reference.size))
+        distance = reference.distance(features)
+        distribution = Distribution.at(distance, reference.threshold, self.setup.distance_cap)
+        if self.advisers.vlm:
+            vlm = cache(partial(self.advisers.vlm, radiograph))
+        reading = Reading(self._classifiers, radiograph, thorax)
+        return Signals(features, distance, distribution, reading, thorax, vlm)
 
-    def situation(self, signals: Signals, mode: Mode) -> Situation:
+    def situation(self, signals: Signals, finding: str, mode: Mode) -> Situation:
+        tuning = self.calibration.tunings[finding]
+        # The VLM only suggests, so it is not worth its time for a finding that raises nothing.
+        asks = signals.vlm if self.setup.findings[finding].urgency.raises else None
         return Situation(
-            signals.reading, signals.familiarity, self.tuning, self.tuning.modes[mode], signals.vlm
+            signals.reading.of(finding),
+            signals.distribution,
+            tuning,
+            tuning.modes[mode],
+            partial(asks, finding) if asks else None,
+            signals.may_clear,
         )
 
-    def decide(self, signals: Signals, mode: Mode) -> Decision:
-        return route(self.situation(signals, mode), self._router(signals, mode))
+    def decide(self, signals: Signals, finding: str, mode: Mode) -> Decision:
+        return route(self.situation(signals, finding, mode), self._router(signals, finding, mode))
 
-    def _router(self, signals: Signals, mode: Mode) -> Router:
-        return self.advisers.new_router(mode, self.tuning.modes[mode], signals.distance)
-
-    def _judge(self, screened: Screened) -> Findings:
-        if screened.stopped:
-            return Findings(screened.stopped, screened.radiograph, screened.view_score)
-        assert screened.radiograph
-        signals = self.measure(screened.radiograph)
-        mode = self.setup.mode
-        decision, router, entropy = self.decide(signals, mode), self._router(signals, mode), None
+    def assess(self, signals: Signals, finding: str) -> Assessment:
+        situation = self.situation(signals, finding, self.setup.mode)
+        router = self._router(signals, finding, self.setup.mode)
+        decision, entropy = route(situation, router), None
         if isinstance(router, LearnedRouter):
-            entropy = router.answer_entropy(self.situation(signals, mode), decision)
-        verdict = to_verdict(decision, self.setup.finding.name)
-        return Findings(
-            verdict, screened.radiograph, screened.view_score, signals, decision, entropy
-        )
+            entropy = router.answer_entropy(situation, decision)
+        name = self.setup.findings[finding].finding.name
+        return Assessment(to_verdict(decision, name), decision, entropy)
 
-    def _explain(self, findings: Findings, *, in_full: bool) -> Explanation:
-        assert findings.signals
-        assert findings.radiograph
-        film, reading = findings.radiograph.canvas, findings.signals.reading
-        whiteness = self.whiteness(film) if in_full else Whiteness()
-        activation = reading.prediction(reading.base).activation
-        if activation is None or activation.ndim != 2:
-            no_map = "No heat map: the base classifier has no activation map."
-            return Explanation(None, whiteness, (no_map, *whiteness.missing), in_full)
-        return Explanation(
-            grad_cam(activation, film.shape), whiteness, tuple(whiteness.missing), in_full
-        )
+    def _router(self, signals: Signals, finding: str, mode: Mode) -> Router:
+        thresholds = self.calibration.tunings[finding].modes[mode]
+        return self.advisers.new_router(finding, mode, thresholds, signals.distance)
+
+    def _explain(self, run: Run, *, asked_for: bool) -> Explanation:
+        """Never raises: a failed explanation must not cost the verdicts."""
+        if not (run.signals and run.radiograph):
+            return Explanation()
+        film, maps, methods, missing = run.radiograph.canvas, {}, {}, []
+        for key, verdict in run.verdicts.items():
+            if verdict.outcome is Outcome.NEGATIVE and not asked_for:
+                continue
+            try:
+                if evidence := run.signals.reading.of(key).evidence_map:
+                    maps[key], methods[key] = heat_map(evidence, film.shape), evidence.method
+                else:
+                    missing.append("No heat map: the base classifier has no activation map.")
+            except Exception as error:
+                missing.append(f"No heat map: {describe(error)}.")
+        in_full = asked_for or run.first_verdict.outcome is Outcome.POSITIVE
+        wanted = in_full and self.settings.explain.whiteness_index
+        whiteness = self.whiteness(film, run.signals.thorax) if wanted else Whiteness()
+        notes = (*dict.fromkeys(missing), *whiteness.missing)
+        return Explanation(maps, methods, whiteness, notes, in_full, asked_for)
+
+
+def _setup(settings: TriageSettings, bundle: Bundle, calibration: Calibration) -> Setup:
+    manifest, tunings, policy = bundle.manifest, calibration.tunings, settings.policy(bundle)
+    threshold, at_site = calibration.reference.threshold, calibration.site is not None
+    endpoints = {"llm": settings.llm, "vlm": settings.vlm}
+    return Setup(
+        findings={
+            f.key: FindingSetup(
+                f,
+                policy[f.key],
+                tunings[f.key].modes[settings.mode],
+                tunings[f.key].prevalence,
+                tunings[f.key].committee != manifest.tunings[f.key].committee,
+            )
+            for f in manifest.findings
+            if f.key in policy
+        },
+        first=manifest.findings[0],
+        bundle=bundle.version,
+        networks={b.name: manifest.files[b.file][:12] for b in manifest.backbones},
+        site_calibrated=at_site,
+        mode=settings.mode,
+        distance_threshold=threshold,
+        # A new hospital is far from the bundle's reference, so a cap would stop every film.
+        distance_cap=threshold * settings.max_distance_multiple if at_site else None,
+        router=settings.router,
+        cost_weight=settings.cost_weight if settings.router == "learned" else None,
+        language_models={name: each.model for name, each in endpoints.items() if each},
+    )
 
 
 def _radiomics_engine(name: str) -> Callable[[Grey], dict[str, float]]:
@@ -171,21 +216,3 @@ def _radiomics_engine(name: str) -> Callable[[Grey], dict[str, float]]:
     except ImportError as error:
         raise SettingsError(f"triage.radiomics_engine: {error.name} is not installed") from error
     return pyradiomics_features
-
-
-def _failure(error: Exception) -> Verdict:
-    if isinstance(error, ImageError):
-        return Verdict(
-            Outcome.NOT_ASSESSED, Cause.UNREADABLE, f"The image could not be read: {error}."
-        )
-    return Verdict(
-        Outcome.NOT_ASSESSED, Cause.FAILED, f"The image could not be processed: {describe(error)}."
-    )
-
-
-def _stopped(view: View, says_frontal_chest: bool) -> Verdict:
-    if says_frontal_chest:
-        reason = f"The header says frontal chest, but {view.problem}. There is no suggestion."
-        return Verdict(Outcome.ABSTAIN, Cause.VIEW_MISMATCH, reason, decided_by="view_gate")
-    reason = f"The image was not judged: {view.problem}."
-    return Verdict(Outcome.NOT_ASSESSED, Cause.NOT_FRONTAL_CHEST, reason, decided_by="view_gate")

@@ -1,28 +1,21 @@
 """What a user can choose about the pipeline."""
 
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
+from pipeline.base.settings import LocalPath, Strict, nearest
+from pipeline.base.verdict import Urgency
+from pipeline.explain.settings import ExplainSettings
 from pipeline.ingest.eligibility_rules import EligibilityRules
 from pipeline.language.endpoints import LlmSettings, VlmSettings
-from pipeline.models.bundle import open_bundle
-from pipeline.models.site import open_site
+from pipeline.models.bundle import Bundle, open_bundle
+from pipeline.models.manifest import finding_key
+from pipeline.models.site import open_calibration
 from pipeline.models.tuning import Mode
-from pipeline.settings import LocalPath, Strict
-
-
-class ExplainSettings(Strict):
-    lungs_model: LocalPath | None = None
-    """An ONNX lung segmenter to use instead of the bundle's."""
-    devices_model: LocalPath | None = None
-    """An ONNX device segmenter to use instead of the bundle's."""
-    ribs_model: LocalPath | None = None
-    """An ONNX rib segmenter to use instead of the ridge filter."""
-    lama_model: LocalPath | None = None
-    """LaMa as ONNX, to fill in devices instead of OpenCV's inpainting."""
 
 
 class TriageSettings(Strict):
@@ -30,6 +23,9 @@ class TriageSettings(Strict):
     """A bundle's folder. The shipped bundle is the default."""
     site: LocalPath | None = None
     """A site profile from `atcxr calibrate`."""
+    findings: Mapping[str, Urgency] = {}
+    all_findings: bool = False
+    """Assess every finding of the bundle, at its own urgency unless `[triage.findings]` sets one."""
     mode: Mode = Mode.DEFAULT
     """The operating point: "default", "sensitive" or "conservative"."""
     router: Literal["rules", "llm", "learned"] = "rules"
@@ -55,6 +51,28 @@ class TriageSettings(Strict):
             raise ValueError('the router "llm" needs a config with a [triage.llm] section')
         return self
 
+    @field_validator("findings", mode="before")
+    @classmethod
+    def _in_any_letter_case(cls, chosen: object) -> object:
+        if not isinstance(chosen, Mapping):
+            raise ValueError('must be a table of findings and urgencies, such as edema = "urgent"')
+        folded = {finding_key(key): str(urgency).strip().lower() for key, urgency in chosen.items()}
+        if len(folded) < len(chosen):
+            raise ValueError("names a finding twice")
+        return folded
+
+    def policy(self, bundle: Bundle) -> dict[str, Urgency]:
+        """The findings to assess, each with the urgency of a positive. By default, the first alone."""
+        own = {finding.key: finding.urgency for finding in bundle.manifest.findings}
+        for key in self.findings.keys() - own.keys():
+            raise SettingsError(
+                f'triage.findings: the bundle has no finding "{key}", only {", ".join(own)}; '
+                f'the nearest is "{nearest(key, own)}"'
+            )
+        if self.all_findings:
+            return own | dict(self.findings)
+        return dict(self.findings) or dict([next(iter(own.items()))])
+
     def for_past_studies(self) -> Self:
         return self.model_copy(update={"eligibility": self.eligibility.for_past_studies()})
 
@@ -62,8 +80,8 @@ class TriageSettings(Strict):
 def check_files(settings: TriageSettings) -> None:
     """Raise what building a pipeline would, as far as that shows without the networks."""
     bundle = open_bundle(settings.bundle)
-    if settings.site:
-        open_site(settings.site, bundle)
+    settings.policy(bundle)
+    open_calibration(bundle, settings.site, settings.mode)
     if settings.provider != "cpu":
         from pipeline.models.runtime import Network, Runtime
 

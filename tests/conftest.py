@@ -10,6 +10,8 @@ from node.demo.films import sample_path, with_haze
 from pipeline.ingest.radiograph import resize
 from pipeline.ingest.sources import read_radiograph
 from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
+from tests.support.bundles import write_marked_bundle
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,7 +28,19 @@ def data():
 
 @pytest.fixture(scope="session")
 def pipeline():
-    return Pipeline()
+    """The shipped bundle, for edema alone, as a config that names no findings serves it."""
+    return Pipeline(TriageSettings())
+
+
+@pytest.fixture(scope="session")
+def marked_bundle(tmp_path_factory):
+    """Five findings whose outcomes a test sets with `tests.support.bundles.marked`."""
+    return write_marked_bundle(tmp_path_factory.mktemp("marked") / "bundle")
+
+
+@pytest.fixture(scope="session")
+def marked_pipeline(marked_bundle):
+    return Pipeline(TriageSettings(bundle=marked_bundle, all_findings=True))
 
 
 @pytest.fixture(scope="session")

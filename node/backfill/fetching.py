@@ -8,14 +8,14 @@ from pydicom import Dataset, uid
 from pynetdicom import evt
 
 from node.backfill.finding import Series
-from node.config import NodeSettings
-from node.delivery.association import Caller
+from node.config.sections import NodeSettings
 from node.delivery.sender import UnreachableError
 from node.intake.admission import Admission
 from node.intake.scp import OUT_OF_RESOURCES, SUCCESS, TOO_LARGE, StorageScp
-from node.network import STUDY_ROOT_GET, STUDY_ROOT_MOVE
+from node.net.association import Caller
+from node.net.entity import STUDY_ROOT_GET, STUDY_ROOT_MOVE
 from node.threads import threads
-from pipeline.errors import describe
+from pipeline.base.errors import describe
 from pipeline.ingest.decoding import DECODABLE_SYNTAXES
 from pipeline.ingest.eligibility import RADIOGRAPH_CLASSES
 

@@ -7,9 +7,9 @@ from pydicom import Dataset
 from pynetdicom.association import Association
 
 from node.backfill.wanted import Wanted
-from node.delivery.association import Caller
 from node.delivery.sender import UnreachableError
-from node.network import STUDY_ROOT_FIND
+from node.net.association import Caller
+from node.net.entity import STUDY_ROOT_FIND
 from pipeline.ingest.eligibility import check_header
 from pipeline.ingest.eligibility_rules import EligibilityRules
 from pipeline.ingest.header import header_text

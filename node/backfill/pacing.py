@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from node.config import Config
-from node.data_folder import is_in_use
+from node.config.sections import Config
 from node.ledger.backlog import unfinished
 from node.ledger.cases import Cases
+from node.storage.data_folder import is_in_use
 from node.threads import threads
 from node.workers.pool import WorkerKeeper
 

@@ -14,17 +14,17 @@ from node.backfill.fetching import Fetch, get, moving
 from node.backfill.finding import Series, chest_series
 from node.backfill.pacing import Pacer
 from node.backfill.wanted import Wanted
-from node.config import Config, NodeSettings
-from node.delivery.association import Caller
-from node.delivery.destinations import DicomDestination
-from node.durable import make_folder
+from node.config.destinations import DicomDestination
+from node.config.sections import Config, NodeSettings
 from node.intake.admission import Admission
-from node.intake.spool import Spool
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
 from node.ledger.fetched import note_fetched, was_fetched
 from node.ledger.overview import arrival_counts
-from pipeline.errors import SettingsError
+from node.net.association import Caller
+from node.storage.durable import make_folder
+from node.storage.spool import Spool
+from pipeline.base.errors import SettingsError
 from pipeline.triage_settings import check_files
 
 _LEAST_TIMEOUT_SECONDS = 300  # an old study may lie on tape

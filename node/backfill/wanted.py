@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
-from pipeline.errors import DataError, SettingsError
-from pipeline.evaluation.labels import ACCESSION_HEADINGS
-from pipeline.evaluation.tables import NoHeaderError, read_list, read_table
+from pipeline.base.errors import DataError, SettingsError
+from pipeline.datasets.labels import ACCESSION_HEADINGS
+from pipeline.datasets.tables import NoHeaderError, read_list, read_table
 
 MOST_DAYS = 3660
 

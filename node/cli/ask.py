@@ -9,7 +9,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import say, show_table
-from pipeline import product
+from pipeline.base import product
 
 
 def ask(

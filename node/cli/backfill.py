@@ -11,11 +11,11 @@ import typer
 from node.cli import options
 from node.cli.terminal import fail, say, track
 from node.logs import configure_logging
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 
 if TYPE_CHECKING:
-    from node.config import Config, NodeSettings
-    from node.delivery.destinations import DicomDestination
+    from node.config.destinations import DicomDestination
+    from node.config.sections import Config, NodeSettings
 
 _DATES = ["%Y-%m-%d", "%Y%m%d"]
 _NAMED = 10
@@ -58,7 +58,7 @@ def backfill(
     """Fetch and triage past chest studies. Nothing is sent back. Run it again to resume."""
     from node.backfill import run, wanted
     from node.cli.ledger_access import require_own_folder, user
-    from node.config_file import load_config
+    from node.config.file import load_config
 
     if bool(first) == bool(numbers or accessions) or (last and not first):
         raise SettingsError("give either --from and --to, or accession numbers")
@@ -106,7 +106,7 @@ def _source(config: "Config", name: str | None) -> "DicomDestination":
 
 
 def _receiver(node: "NodeSettings", title: str, port: int) -> "NodeSettings":
-    from pipeline.settings import from_arguments
+    from pipeline.base.settings import from_arguments
 
     if title.strip().upper() == node.ae_title.upper() or port == node.port:
         raise SettingsError(

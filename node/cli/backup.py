@@ -14,9 +14,9 @@ def backup(
     config: options.ConfigFile = options.DEFAULT_CONFIG,
 ) -> None:
     """Copy the ledger, the images and the results. The node can go on running."""
-    from node.backup import back_up
     from node.cli.ledger_access import opened, user
     from node.ledger.cases import Cases
+    from node.operations.backup import back_up
 
     with opened(config) as (settings, ledger):
         back_up(ledger, settings.node.data_dir, folder)

@@ -77,8 +77,8 @@ def add(
 ) -> None:
     """Add a member, and calibrate again on labelled images that no member was trained on."""
     from node.cli.labelled import one_part, read_examples, warn_of_few_positives
-    from pipeline.evaluation.add_member import add_member, describe_model
-    from pipeline.evaluation.splits import Part
+    from pipeline.calibration.add_member import add_member, describe_model
+    from pipeline.datasets.splits import Part
     from pipeline.models.bundle import open_bundle
 
     source = open_bundle(bundle)

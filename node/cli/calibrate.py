@@ -9,7 +9,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import say, track
-from pipeline.errors import BundleError, SettingsError
+from pipeline.base.errors import BundleError, SettingsError
 
 DEFAULT_MISS_RATE = 0.10
 
@@ -74,12 +74,12 @@ def calibrate(
     ] = False,
 ) -> None:
     """Fit a site profile to local images."""
-    from node import calibration
     from node.cli.labelled import read_examples
-    from node.config_file import load_config
-    from pipeline.evaluation.labels import caveat
-    from pipeline.evaluation.site_calibration import ADVISED_IMAGES, Goal, fit_site
-    from pipeline.evaluation.site_images import measure_site
+    from node.config.file import load_config
+    from node.offline import calibration
+    from pipeline.calibration.site_calibration import ADVISED_IMAGES, Goal, fit_site
+    from pipeline.calibration.site_images import measure_site
+    from pipeline.datasets.labels import caveat
     from pipeline.models.site import read_site
     from pipeline.models.stored import write_stored
     from pipeline.triage import Pipeline

@@ -9,8 +9,8 @@ import typer
 from node.cli.stopping import stop_signal
 from node.cli.terminal import say, show_table, track
 from node.logs import configure_logging
-from pipeline import product
-from pipeline.errors import DataError
+from pipeline.base import product
+from pipeline.base.errors import DataError
 
 
 def demo(

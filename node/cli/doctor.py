@@ -14,8 +14,8 @@ def doctor(
     config: options.ConfigFile = options.DEFAULT_CONFIG, as_json: options.Json = False
 ) -> None:
     """Check the config, bundle, disk, ports, certificates and destinations. Exits 1 if any fails."""
-    from node.config_file import load_config
-    from node.doctor import Check, examine
+    from node.config.file import load_config
+    from node.operations.doctor import Check, examine
 
     checks = [
         Check("config", "ok", f"{config} is valid"),

@@ -36,8 +36,8 @@ def evaluate(
     from node.cli.figures import report
     from node.cli.labelled import one_part, read_examples
     from node.cli.triage_options import triage_settings
+    from pipeline.datasets.splits import Part
     from pipeline.evaluation.observe import observe
-    from pipeline.evaluation.splits import Part
     from pipeline.triage import Pipeline
 
     config = options.node_config(config, needed=not images)

@@ -19,7 +19,7 @@ def health(
 ) -> None:
     """For a supervisor: exits 0 if the port listens, the ledger answers and work is moving."""
     from node.cli.ledger_access import opened
-    from node.readiness import problems
+    from node.operations.readiness import problems
 
     with opened(config) as (settings, ledger):
         found = list(problems(settings.node, ledger, stall_seconds, port=port))

@@ -7,7 +7,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import say
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 
 
 def init(
@@ -20,7 +20,7 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace a file that exists.")] = False,
 ) -> None:
     """Write a commented config file."""
-    from node.config_text import starter_config
+    from node.config.text import starter_config
 
     file = file or config
     if file.is_dir():

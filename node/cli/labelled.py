@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from node.case_examples import by_accession, from_reviews
 from node.cli.ledger_access import opened
 from node.cli.terminal import say
-from node.intake.spool import Spool
-from pipeline.errors import DataError, SettingsError
-from pipeline.evaluation.labels import Example, caveat, read_labels
-from pipeline.evaluation.operating_points import MAX_MISSED
-from pipeline.evaluation.splits import Part, stated_split, with_split_table
-from pipeline.evaluation.tables import fold
+from node.labels.examples import by_accession, from_reviews
+from node.storage.spool import Spool
+from pipeline.base.errors import DataError, SettingsError
+from pipeline.calibration.operating_points import MAX_MISSED
+from pipeline.datasets.labels import Example, caveat, read_labels
+from pipeline.datasets.splits import Part, stated_split, with_split_table
+from pipeline.datasets.tables import fold
 
 
 def read_examples(

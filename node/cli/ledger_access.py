@@ -9,10 +9,10 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from node.config import Config
-from node.config_file import load_config
+from node.config.file import load_config
+from node.config.sections import Config
 from node.ledger.database import existing_ledger
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 
 
 @contextmanager

@@ -28,8 +28,8 @@ from node.cli import (
 )
 from node.cli.terminal import fail
 from node.logs import silence_libraries
-from pipeline import product
-from pipeline.errors import AtcxrError
+from pipeline.base import product
+from pipeline.base.errors import AtcxrError
 
 app = typer.Typer(
     help=f"{product.NAME}: pulmonary edema triage of chest radiographs. {product.RESEARCH_USE}",

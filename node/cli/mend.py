@@ -6,7 +6,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import fail, say
-from pipeline.errors import DataError, SettingsError
+from pipeline.base.errors import DataError, SettingsError
 
 Searches = Annotated[
     list[str] | None, typer.Argument(help="Case IDs, accession numbers, patient IDs or UIDs.")
@@ -65,11 +65,11 @@ def reprocess(
     ] = False,
 ) -> None:
     """Triage kept images again. Each new report names the one that it replaces."""
-    from node import reprocess as again
     from node.cli.ledger_access import opened, user
-    from node.intake.spool import Spool
     from node.ledger.search import find_cases
     from node.ledger.status import failed_cases
+    from node.operations import reprocess as again
+    from node.storage.spool import Spool
 
     if not (cases or failed):
         raise SettingsError("name the cases, or pass --failed")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 
 Bundle = Annotated[Path | None, typer.Option(help="A bundle's folder. [default: the shipped one]")]
 Site = Annotated[Path | None, typer.Option(help="A site profile from `atcxr calibrate`.")]

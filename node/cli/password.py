@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 
 _SHORTEST = 8
 

@@ -9,7 +9,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import say, show_table
-from pipeline.errors import DataError
+from pipeline.base.errors import DataError
 
 
 def replay(
@@ -25,9 +25,9 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Run a stored case again from its trace and its image. Exits 1 if anything differs."""
-    from node.batch import source_of
     from node.cli.triage_options import triage_settings
-    from node.intake.spool import TRACE
+    from node.offline.batch import source_of
+    from node.storage.spool import TRACE
     from pipeline import replay as replaying
 
     trace = Path(case, TRACE) if Path(case).is_dir() else Path(case)
@@ -58,9 +58,9 @@ def replay(
 
 def _in_the_spool(config: Path, search: str) -> tuple[Path, Path]:
     from node.cli.ledger_access import opened
-    from node.intake.spool import TRACE, Spool
     from node.ledger.overview import case_row
     from node.ledger.search import find_cases
+    from node.storage.spool import TRACE, Spool
 
     with opened(config) as (settings, ledger):
         found = find_cases(ledger, search)

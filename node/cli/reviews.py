@@ -29,10 +29,10 @@ def reviews(
 ) -> None:
     """Export the console's reviews as a label table. It names patients, and so do the images."""
     from node.cli.ledger_access import opened, user
+    from node.labels.review_table import review_table
     from node.ledger.cases import Cases
     from node.ledger.reviews import reviewed_cases
-    from node.review_table import review_table
-    from pipeline.evaluation.labels import BIASED_SAMPLE
+    from pipeline.datasets.labels import BIASED_SAMPLE
 
     with opened(config) as (settings, ledger):
         reviewed = list(reviewed_cases(ledger))
@@ -52,7 +52,7 @@ def reviews(
 
 def _is_copied(case: "ReviewedCase", data_dir: Path, images: Path) -> bool:
     """Now, or by an earlier export."""
-    from node.intake.spool import Spool
+    from node.storage.spool import Spool
 
     copy = images / case.case_id[:2] / case.case_id
     if case.usable:

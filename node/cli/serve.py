@@ -6,14 +6,14 @@ import os
 from node.cli import options
 from node.cli.stopping import stop_signal
 from node.logs import configure_logging
-from pipeline import product
+from pipeline.base import product
 
 log = logging.getLogger(__name__)
 
 
 def serve(config: options.ConfigFile = options.DEFAULT_CONFIG) -> None:
     """Run the node until it is stopped."""
-    from node.config_file import load_config
+    from node.config.file import load_config
 
     settings = load_config(config, os.environ)
 

@@ -10,7 +10,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import fail, say, show_table
-from pipeline.errors import BundleError
+from pipeline.base.errors import BundleError
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -42,11 +42,11 @@ def status(
 ) -> None:
     """Show what waits, what is parked and why; or everything about some cases."""
     from node.cli.ledger_access import opened
-    from node.data_folder import is_in_use
-    from node.drift.alerts import Expected
-    from node.drift.watch import current_alerts
     from node.ledger.status import node_status
-    from node.running import running_state
+    from node.operations.drift import Expected
+    from node.operations.drift_watch import current_alerts
+    from node.operations.running import running_state
+    from node.storage.data_folder import is_in_use
 
     with opened(config) as (settings, ledger):
         if search is not None:

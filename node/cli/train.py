@@ -8,7 +8,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import say, track
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 
 
 def train(
@@ -61,9 +61,9 @@ def train(
 
     from node.cli.figures import report
     from node.cli.labelled import read_examples, warn_of_few_positives
-    from pipeline.evaluation.labels import caveat, tally
+    from pipeline.datasets.labels import caveat, tally
+    from pipeline.datasets.splits import Part, random_split, stated_split, write_split
     from pipeline.evaluation.observe import observe
-    from pipeline.evaluation.splits import Part, random_split, stated_split, write_split
     from pipeline.training.recipe import load_recipe
     from pipeline.triage import Pipeline
     from pipeline.triage_settings import TriageSettings

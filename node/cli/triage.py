@@ -8,8 +8,8 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import say, show_table, track
-from pipeline import product
-from pipeline.errors import DataError
+from pipeline.base import product
+from pipeline.base.errors import DataError
 
 
 def triage(
@@ -33,8 +33,8 @@ def triage(
     config: options.TriageConfig = None,
 ) -> None:
     """Triage files, with no server. A bad file gets its own line and does not stop the rest."""
-    from node.batch import files_to_triage, triage_file
     from node.cli.triage_options import triage_settings
+    from node.offline.batch import files_to_triage, triage_file
     from pipeline.triage import Pipeline
 
     if not (files := files_to_triage(paths, out)):
@@ -53,6 +53,6 @@ def triage(
             rows.append([line[key] for key in ("file", "outcome", "probability", "reason")])
     if not as_json:
         show_table(("File", "Outcome", "Probability", "Reason"), rows)
-        say(f"Covers {pipeline.setup.finding.name} only. {product.RESEARCH_USE}")
+        say(f"Covers {pipeline.setup.first.name} only. {product.RESEARCH_USE}")
         if out:
             say(f"Results are in {out}; index.jsonl there says which folder is which file's.")

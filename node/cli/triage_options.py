@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from node.config_file import load_config
-from pipeline.settings import from_arguments
+from node.config.file import load_config
+from pipeline.base.settings import from_arguments
 from pipeline.triage_settings import TriageSettings
 
 
 def triage_settings(config: Path | None, **options: object) -> TriageSettings:
-    configured = dict(load_config(config, os.environ).triage) if config else {}
+    configured = dict(load_config(config, os.environ).triage) if config else {"all_findings": True}
     return from_arguments(
         TriageSettings,
         **configured | {name: value for name, value in options.items() if value is not None},

@@ -5,12 +5,12 @@ from importlib.util import find_spec
 
 from node.cli import options
 from node.logs import configure_logging
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 
 
 def worker(config: options.ConfigFile = options.DEFAULT_CONFIG) -> None:
     """With [cluster]: triage the cases of all receivers on this host, in node.workers processes."""
-    from node.config_file import load_config
+    from node.config.file import load_config
 
     settings = load_config(config, os.environ)
     if not find_spec("celery"):

@@ -11,11 +11,11 @@ from node.console.backend import Node, User, signed_in
 from node.console.case import CaseDetail, Found
 from node.console.layers import Layer, available_layers, layer_png
 from node.console.lists import CaseQuery, Page, PageNumber
+from node.labels.review_table import review_table
 from node.ledger import worklist
 from node.ledger.cases import Cases
 from node.ledger.reviews import Review, Sample, reviewed_cases
 from node.ledger.worklist import Listed, Study
-from node.review_table import review_table
 
 router = APIRouter(prefix="/api", dependencies=[Depends(signed_in)])
 

@@ -12,16 +12,16 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from node.config import Config
+from node.config.sections import Config
 from node.console import api, guard, monitoring, pages
 from node.console.backend import Backend
 from node.console.rendering import render
 from node.console.sign_in import SignIn
-from node.drift.alerts import Expected
 from node.intake.access import Rejections
 from node.ledger.cases import Cases
-from pipeline import product
-from pipeline.errors import describe
+from node.operations.drift import Expected
+from pipeline.base import product
+from pipeline.base.errors import describe
 
 log = logging.getLogger(__name__)
 

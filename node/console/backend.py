@@ -7,11 +7,11 @@ from typing import Annotated
 import sqlalchemy as sa
 from fastapi import Depends, Request
 
-from node.config import Config
+from node.config.sections import Config
 from node.console.sign_in import SignIn
-from node.drift.alerts import Alert, Expected
-from node.drift.watch import current_alerts
-from node.intake.spool import Spool
+from node.operations.drift import Alert, Expected
+from node.operations.drift_watch import current_alerts
+from node.storage.spool import Spool
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from fastapi import Depends, HTTPException
 
 from node.console.backend import Backend, Node
 from node.console.layers import Layer, available_layers
-from node.intake.spool import TRACE
 from node.ledger import worklist
 from node.ledger.audit import Event, read_events
 from node.ledger.cases import Cases
@@ -19,7 +18,8 @@ from node.ledger.overview import case_row
 from node.ledger.reviews import Review, Sample, review_of, save_review
 from node.ledger.status import Delivery, deliveries_of
 from node.ledger.worklist import Listed
-from pipeline.verdict import Outcome
+from node.storage.spool import TRACE
+from pipeline.base.verdict import Outcome
 
 _OTHERS = 20
 

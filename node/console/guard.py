@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
 
-from node.console.settings import ConsoleSettings
+from node.config.console import ConsoleSettings
 
 MAX_BODY_BYTES = 16 * 2**10
 HEADERS = {

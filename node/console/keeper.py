@@ -8,8 +8,8 @@ import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from node.config import Config
-from node.ports import listen
+from node.config.sections import Config
+from node.net.ports import listen
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from pipeline.explain.picture import heat_layer
 from pipeline.ingest.sources import read_radiograph
+from pipeline.results.picture import heat_layer
 
 
 class Layer(StrEnum):

@@ -11,7 +11,7 @@ from node.ledger import worklist
 from node.ledger.reviews import Sample
 from node.ledger.tables import BY_PRIORITY
 from node.ledger.worklist import Listed, Study
-from pipeline.verdict import Outcome
+from pipeline.base.verdict import Outcome
 
 T = TypeVar("T")
 

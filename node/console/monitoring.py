@@ -12,8 +12,8 @@ from prometheus_client.registry import Collector
 
 from node.console import reports
 from node.console.backend import Backend, Node
-from node.drift.alerts import Signal
 from node.ledger.tallies import totals
+from node.operations.drift import Signal
 
 router = APIRouter(default_response_class=PlainTextResponse)
 

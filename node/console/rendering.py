@@ -8,8 +8,8 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from pipeline import product
-from pipeline.evaluation.labels import BIASED_SAMPLE
+from pipeline.base import product
+from pipeline.datasets.labels import BIASED_SAMPLE
 
 
 def _duration(seconds: float) -> str:

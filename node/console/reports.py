@@ -6,11 +6,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from node.console.backend import Backend
-from node.drift.alerts import Alert, Range, Signal
 from node.ledger.pace import Pace, pace
 from node.ledger.status import Status, node_status
 from node.ledger.tallies import Week, recent_weeks
-from node.readiness import disk_problems, problems
+from node.operations.drift import Alert, Range, Signal
+from node.operations.readiness import disk_problems, problems
 
 WEEKS = 12
 

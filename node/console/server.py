@@ -7,11 +7,11 @@ from multiprocessing.connection import Connection, wait
 
 import uvicorn
 
-from node.config import Config
+from node.config.sections import Config
 from node.console.app import console_app
 from node.ledger.database import connect
 from node.logs import configure_logging
-from pipeline.errors import describe
+from pipeline.base.errors import describe
 
 log = logging.getLogger(__name__)
 

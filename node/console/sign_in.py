@@ -10,7 +10,7 @@ from contextlib import suppress
 import argon2
 from fastapi import HTTPException, Request
 
-from node.console.settings import ConsoleSettings
+from node.config.console import ConsoleSettings
 from node.intake.access import Rejections, is_among
 
 LOCAL_USER = "local user"

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from pydicom import Dataset
 
-from node.delivery.destinations import Hl7Destination
+from node.config.destinations import Hl7Destination
 from node.ledger.deliveries import Deliveries, Parcel
 from node.ledger.overview import outcome_counts
+from pipeline.base.verdict import Outcome
 from pipeline.ingest.header import taken_at
-from pipeline.verdict import Outcome
 
 UNCALIBRATED = "the node has no site profile; run atcxr calibrate, or set allow_uncalibrated = true"
 

@@ -9,15 +9,15 @@ from pynetdicom.association import Association
 from pynetdicom.status import code_to_category
 
 from dicom_out.options import Kind, ResultOptions
-from node.delivery.association import Caller
-from node.delivery.destinations import DicomDestination
+from node.config.destinations import DicomDestination
 from node.delivery.sender import Receipt, UnreachableError
 from node.delivery.stored_object import stored_object
-from node.intake.spool import Spool, object_file
 from node.ledger.deliveries import Parcel
 from node.ledger.tables import DeliveryState
-from node.network import STUDY_ROOT_FIND, VERIFICATION
-from pipeline.errors import describe
+from node.net.association import Caller
+from node.net.entity import STUDY_ROOT_FIND, VERIFICATION
+from node.storage.spool import Spool, object_file
+from pipeline.base.errors import describe
 
 SENT_CLASSES = (
     uid.ComprehensiveSRStorage,

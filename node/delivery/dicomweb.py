@@ -9,14 +9,15 @@ import httpx
 from pydicom import dcmwrite
 from pydicom.errors import InvalidDicomError
 
-from node.delivery.destinations import DicomWebDestination
+from node.config.destinations import DicomWebDestination
+from node.config.tls import ClientTls
 from node.delivery.sender import Receipt, UnreachableError
 from node.delivery.stored_object import stored_object
-from node.intake.spool import Spool
 from node.ledger.deliveries import Parcel
 from node.ledger.tables import DeliveryState
-from node.tls import ClientTls, connection_trouble
-from pipeline.errors import describe
+from node.net.trouble import connection_trouble
+from node.storage.spool import Spool
+from pipeline.base.errors import describe
 
 _FAILED_SOP_SEQUENCE = "00081198"
 _ABOUT_THE_OBJECT = (400, 409, 413, 415, 422)

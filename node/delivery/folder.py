@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from node.delivery.destinations import FolderDestination
+from node.config.destinations import FolderDestination
 from node.delivery.sender import Receipt, UnreachableError
-from node.durable import make_folder, write_folder
-from node.intake.spool import Spool
 from node.ledger.deliveries import Parcel
 from node.ledger.tables import DeliveryState
+from node.storage.durable import make_folder, write_folder
+from node.storage.spool import Spool
+from pipeline.base.verdict import Outcome
 from pipeline.ingest.sources import usual_suffix
-from pipeline.verdict import Outcome
 
 FOLDERS = {
     Outcome.POSITIVE: "positive",

@@ -10,14 +10,14 @@ import hl7
 from hl7.mllp import InvalidBlockError, open_hl7_connection
 from pydicom import Dataset
 
+from node.config.destinations import Hl7Destination
 from node.delivery.alert_policy import AlertPolicy
-from node.delivery.destinations import Hl7Destination
 from node.delivery.hl7_message import Alert, build_message
 from node.delivery.sender import Receipt, UnreachableError
-from node.intake.spool import TRACE, Spool
 from node.ledger.deliveries import Parcel
 from node.ledger.tables import DeliveryState
-from node.tls import connection_trouble
+from node.net.trouble import connection_trouble
+from node.storage.spool import TRACE, Spool
 from pipeline.ingest.header import header_text
 from pipeline.ingest.sources import source_header
 

@@ -9,11 +9,11 @@ from datetime import datetime
 
 from pydicom import Dataset
 
-from node.delivery.destinations import Hl7Destination
-from node.delivery.hl7_fields import DEFAULT_FIELDS, PLACEHOLDER
+from node.config.destinations import Hl7Destination
+from node.config.hl7_fields import DEFAULT_FIELDS, PLACEHOLDER
+from pipeline.base.product import CODING_SCHEME
+from pipeline.base.verdict import Outcome
 from pipeline.ingest.header import header_date, header_text, taken_at
-from pipeline.product import CODING_SCHEME
-from pipeline.verdict import Outcome
 
 ENCODINGS = {"UNICODE UTF-8": "utf-8", "8859/1": "latin-1", "ASCII": "ascii"}
 FLAGS = {Outcome.POSITIVE: "AA", Outcome.ABSTAIN: "A"}

@@ -9,13 +9,13 @@ from contextlib import suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from node.config import RetrySettings
+from node.config.sections import RetrySettings
 from node.delivery.sender import Receipt, Sender
 from node.ledger.database import sole
 from node.ledger.deliveries import Deliveries, Parcel
 from node.ledger.tables import DeliveryState
 from node.logs import about
-from pipeline.errors import AtcxrError, describe
+from pipeline.base.errors import AtcxrError, describe
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from node.ledger.deliveries import Parcel
 from node.ledger.tables import DeliveryState
-from pipeline.errors import AtcxrError
+from pipeline.base.errors import AtcxrError
 
 
 class UnreachableError(AtcxrError):

@@ -1,21 +1,21 @@
 """The sender for each kind of destination."""
 
-from node.config import Config
-from node.delivery.alert_policy import AlertPolicy
-from node.delivery.destinations import (
+from node.config.destinations import (
     DicomDestination,
     DicomWebDestination,
     FolderDestination,
     Hl7Destination,
     Resolved,
 )
+from node.config.sections import Config
+from node.delivery.alert_policy import AlertPolicy
 from node.delivery.dicom import DicomSender
 from node.delivery.folder import FolderSender
 from node.delivery.hl7 import Hl7Sender
 from node.delivery.sender import Sender
-from node.intake.spool import Spool
 from node.ledger.deliveries import Deliveries
-from pipeline.errors import SettingsError
+from node.storage.spool import Spool
+from pipeline.base.errors import SettingsError
 
 
 def sender_for(destination: Resolved, config: Config, deliveries: Deliveries) -> Sender:

@@ -3,9 +3,9 @@
 from pydicom import Dataset, dcmread
 
 from dicom_out.priority import tag_priority
-from node.intake.spool import Spool, object_file
 from node.ledger.deliveries import Parcel
-from pipeline.verdict import Outcome
+from node.storage.spool import Spool, object_file
+from pipeline.base.verdict import Outcome
 
 
 def stored_object(spool: Spool, parcel: Parcel) -> Dataset:

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pydicom import Dataset
 from pynetdicom import evt
 
-from node.delivery.association import SENT_SYNTAXES
 from node.delivery.dicom import SENT_CLASSES
-from node.hardening import harden
-from node.network import application_entity
+from node.net.association import SENT_SYNTAXES
+from node.net.entity import application_entity
+from node.net.hardening import harden
 
 AE_TITLE = "ARCHIVE"
 

@@ -4,9 +4,9 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pynetdicom import build_context, evt
 
 from dicom_out.study import ALWAYS_COPIED, new_uid
-from node.hardening import harden
-from node.network import application_entity
-from pipeline.errors import ImageError
+from node.net.entity import application_entity
+from node.net.hardening import harden
+from pipeline.base.errors import ImageError
 from pipeline.ingest.radiograph import Grey
 
 

@@ -11,19 +11,19 @@ from pydicom import Dataset, uid
 
 from dicom_out.options import Kind, ResultOptions
 from dicom_out.study import new_uid
-from node.config import Config, NodeSettings
-from node.console.settings import ConsoleSettings
-from node.delivery.destinations import DicomDestination
+from node.config.console import ConsoleSettings
+from node.config.destinations import DicomDestination
+from node.config.sections import Config, NodeSettings
 from node.delivery.folder import FOLDERS
 from node.demo import archive
 from node.demo.modality import push, wrap_as_dx
-from node.intake.spool import TRACE, Spool, object_file
 from node.ledger.overview import finished_cases
 from node.service import Node, running_node
-from pipeline.errors import AtcxrError, ImageError
-from pipeline.explain.files import png
+from node.storage.spool import TRACE, Spool, object_file
+from pipeline.base.errors import AtcxrError, ImageError
+from pipeline.base.verdict import Outcome
 from pipeline.ingest.sources import open_source
-from pipeline.verdict import Outcome
+from pipeline.results.files import png
 
 _KINDS = {
     uid.ComprehensiveSRStorage: Kind.REPORT,

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pydantic import IPvAnyNetwork
 from sqlalchemy.exc import SQLAlchemyError
 
-from node.config import NodeSettings
-from pipeline.addresses import is_loopback
+from node.config.sections import NodeSettings
+from pipeline.base.addresses import is_loopback
 
 log = logging.getLogger(__name__)
 

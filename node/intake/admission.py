@@ -13,11 +13,11 @@ from pathlib import Path
 import xxhash
 from pydicom import Dataset
 
-from node.durable import move_into_place
-from node.intake.spool import Spool
 from node.ledger.arrivals import Arrival
 from node.ledger.cases import Cases
 from node.logs import about
+from node.storage.durable import move_into_place
+from node.storage.spool import Spool
 from pipeline.ingest.header import device_name, stored_text
 from pipeline.ingest.sources import source_header
 

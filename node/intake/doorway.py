@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipeline.addresses import is_loopback
-from pipeline.errors import describe
+from pipeline.base.addresses import is_loopback
+from pipeline.base.errors import describe
 
 log = logging.getLogger(__name__)
 

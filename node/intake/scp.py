@@ -10,15 +10,15 @@ from pynetdicom.association import Association
 from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.dsutils import create_file_meta
 
-from node.config import NodeSettings
-from node.hardening import Acceptor, harden, silent_seconds, stream_data_sets
+from node.config.sections import NodeSettings
 from node.intake.access import Rejections, is_among
 from node.intake.admission import Admission
 from node.intake.doorway import Doorway, Guest
 from node.intake.incoming import IncomingFile, TooLargeError
-from node.network import VERIFICATION, application_entity
-from node.ports import cannot_listen
-from pipeline.errors import describe
+from node.net.entity import VERIFICATION, application_entity
+from node.net.hardening import Acceptor, harden, silent_seconds, stream_data_sets
+from node.net.ports import cannot_listen
+from pipeline.base.errors import describe
 from pipeline.ingest.decoding import DECODABLE_SYNTAXES
 
 SUCCESS = 0x0000

@@ -14,9 +14,9 @@ import watchfiles
 from pydicom import uid
 from pydicom.dataelem import RawDataElement
 
-from node.config import WatchSettings
+from node.config.sections import WatchSettings
 from node.intake.admission import Admission
-from pipeline.errors import ImageError, SettingsError, describe
+from pipeline.base.errors import ImageError, SettingsError, describe
 from pipeline.ingest.pictures import read_picture
 from pipeline.ingest.sources import MAX_FILE_BYTES, find_files, open_source
 from pipeline.ingest.structure import UNDEFINED_LENGTH

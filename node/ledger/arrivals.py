@@ -19,7 +19,7 @@ from node.ledger.tables import (
     results,
 )
 from node.logs import about
-from pipeline.verdict import Cause, Outcome
+from pipeline.base.verdict import Cause, Outcome
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from node.ledger.tables import (
     results,
     seen_files,
 )
-from pipeline.verdict import Verdict
+from pipeline.base.verdict import Verdict
 
 
 @dataclass(frozen=True)

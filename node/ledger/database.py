@@ -10,8 +10,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from node.cluster import ClusterSettings
-from pipeline.errors import SettingsError
+from node.config.cluster import ClusterSettings
+from pipeline.base.errors import SettingsError
 
 FILE = "ledger.sqlite"
 

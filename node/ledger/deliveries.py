@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from node.ledger.audit import Event, record
 from node.ledger.database import reading
 from node.ledger.tables import UNDELIVERED, DeliveryState, cases, deliveries, events, results
-from pipeline.verdict import Outcome
+from pipeline.base.verdict import Outcome
 
 _other, _other_result = cases.alias(), results.alias()
 # The other live cases of the same study and patient.

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from node.ledger.database import reading
 from node.ledger.tables import Kept, cases, results
-from pipeline.verdict import Outcome
+from pipeline.base.verdict import Outcome
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from node.ledger.tables import (
     is_past,
     results,
 )
-from pipeline.verdict import Outcome
+from pipeline.base.verdict import Outcome
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from node.ledger.audit import Event, record
 from node.ledger.database import reading, upsert
 from node.ledger.tables import Kept, cases, results, reviews
-from pipeline.verdict import Outcome
+from pipeline.base.verdict import Outcome
 
 _PAGE = 1000
 

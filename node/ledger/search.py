@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from node.ledger.database import reading
 from node.ledger.tables import cases
-from pipeline.errors import DataError
+from pipeline.base.errors import DataError
 
 _IDENTIFIERS = ("accession", "patient_id", "study_uid", "instance_uid")
 

@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from node.ledger.database import reading
 from node.ledger.tables import cases, results
-from pipeline.evaluation.rates import Fate
-from pipeline.evaluation.site_images import SiteImage
-from pipeline.verdict import Cause, Outcome
+from pipeline.base.verdict import Cause, Outcome
+from pipeline.calibration.rates import Fate
+from pipeline.calibration.site_images import SiteImage
 
 NEWEST = 5000
 

@@ -16,7 +16,7 @@ from node.ledger.tables import (
     deliveries,
     results,
 )
-from pipeline.verdict import Cause
+from pipeline.base.verdict import Cause
 
 DAY = 86400
 _LISTED = 50

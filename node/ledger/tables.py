@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from pipeline.verdict import Outcome
+from pipeline.base.verdict import Outcome
 
 
 class CaseState(StrEnum):

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from node.ledger.database import reading, upsert
 from node.ledger.tables import SCORE_BINS, SCORE_EDGES, tallies
-from pipeline.verdict import Outcome, Verdict
+from pipeline.base.verdict import Outcome, Verdict
 
 _FIRST_MONDAY = date(1970, 1, 5)
 

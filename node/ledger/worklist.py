@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from node.ledger.database import reading
 from node.ledger.search import matches
 from node.ledger.tables import BY_PRIORITY, Kept, cases, is_past, results, reviews
-from pipeline.verdict import Outcome
+from pipeline.base.verdict import Outcome
 
 NEEDS_A_HUMAN = (Outcome.ABSTAIN, Outcome.NOT_ASSESSED)
 _MOST_SIBLINGS = 2000

@@ -6,13 +6,13 @@ import socket
 
 from celery import signals
 
-from node.config import Config
-from node.config_warnings import config_warnings
+from node.config.sections import Config
 from node.ledger.database import open_ledger
+from node.operations.config_warnings import config_warnings
 from node.workers.hints import TASK, celery_app
 from node.workers.process import ready_worker
 from node.workers.work import Worker
-from pipeline.errors import SettingsError, describe
+from pipeline.base.errors import SettingsError, describe
 from pipeline.triage_settings import check_files
 
 log = logging.getLogger(__name__)

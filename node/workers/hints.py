@@ -7,9 +7,9 @@ import time
 import sqlalchemy as sa
 from celery import Celery
 
-from node.cluster import ClusterSettings
+from node.config.cluster import ClusterSettings
 from node.ledger.backlog import claimable
-from pipeline.errors import describe
+from pipeline.base.errors import describe
 
 log = logging.getLogger(__name__)
 

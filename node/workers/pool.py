@@ -9,9 +9,9 @@ from collections.abc import Callable
 from enum import Enum, auto
 from multiprocessing.connection import Connection
 
-from node.config import Config
+from node.config.sections import Config
 from node.ledger.cases import Cases
-from pipeline.errors import describe
+from pipeline.base.errors import describe
 
 log = logging.getLogger(__name__)
 

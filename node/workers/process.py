@@ -9,13 +9,13 @@ import cv2
 from sqlalchemy.exc import OperationalError
 from threadpoolctl import threadpool_limits
 
-from node.config import Config
+from node.config.sections import Config
 from node.ledger.cases import Cases
 from node.ledger.database import connect
 from node.logs import configure_logging
 from node.workers.pool import Reply
 from node.workers.work import Worker
-from pipeline.errors import describe
+from pipeline.base.errors import describe
 from pipeline.triage import Pipeline
 
 log = logging.getLogger(__name__)

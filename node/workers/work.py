@@ -9,22 +9,22 @@ from typing import Any
 from pydicom import Dataset
 
 from dicom_out.options import Kind
-from node.case_files import case_files
-from node.config import Config
-from node.delivery.plan import plan_deliveries
-from node.durable import write_folder
-from node.intake.spool import Spool, object_file
+from node.config.sections import Config
 from node.ledger.backlog import claimable
 from node.ledger.cases import Cases, Completion, Lease
 from node.ledger.overview import case_row
 from node.logs import about
-from pipeline.errors import ImageError, describe
+from node.results.files import case_files
+from node.results.plan import plan_deliveries
+from node.storage.durable import write_folder
+from node.storage.spool import Spool, object_file
+from pipeline.base.errors import ImageError, describe
+from pipeline.base.verdict import Cause, Outcome, Screening, Status
 from pipeline.ingest.header import header_text
 from pipeline.ingest.sources import open_source, source_header
-from pipeline.result import Case
+from pipeline.results.run import Run
 from pipeline.routing.evidence import Action
 from pipeline.triage import Pipeline
-from pipeline.verdict import Cause, Outcome, Verdict
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Worker:
     def warm_up(self) -> None:
         """Compile the kernel and fill the libraries' caches, so that no patient waits for that."""
         self._pipeline.exercise()
-        case = self._pipeline.unseen("0", Verdict(Outcome.ABSTAIN, Cause.UNSURE, ""))
+        case = self._pipeline.unseen("0", Screening(Status.NOT_ASSESSED, Cause.VIEW_MISMATCH))
         case_files(case, Dataset(), self._config.results)
 
     def work_once(self) -> bool:
@@ -61,7 +61,7 @@ class Worker:
         files = self._files(lease, case, image)
         folder = self._spool.results(lease.case_id, lease.attempt)
         write_folder(folder, files)
-        verdict, radiograph = case.verdict, case.findings.radiograph
+        verdict, radiograph = case.lead, case.radiograph
         completion = Completion(
             verdict,
             case.out_of_distribution,
@@ -69,7 +69,7 @@ class Worker:
             list(plan_deliveries(self._config, lease, verdict.outcome, files)),
             radiograph.digest if radiograph else None,
             self._config.is_shadowed(lease.sender),
-            self._pipeline.calibration,
+            self._pipeline.calibration.name,
         )
         if not self._cases.finish(lease, completion):
             log.warning("its lease had passed to another worker", extra=about(case.id))
@@ -78,7 +78,7 @@ class Worker:
         log.info(
             "%s in %.2f s. %s", verdict.outcome, case.seconds, verdict.reason, extra=about(case.id)
         )
-        for step in case.findings.decision.steps if case.findings.decision else ():
+        for step in (s for each in case.assessments.values() for s in each.decision.steps):
             if fault := step.choice.fault or (
                 step.action == Action.VLM and step.known.vlm and step.known.vlm.fault
             ):
@@ -90,13 +90,13 @@ class Worker:
     def has_more(self) -> bool:
         return bool(claimable(self._cases.engine, self._cases.clock(), 1))
 
-    def _judge(self, lease: Lease, image: Path) -> Case:
+    def _judge(self, lease: Lease, image: Path) -> Run:
         rules = self._config.triage.eligibility
         rules = rules.for_past_studies() if lease.past else rules
         if rules.leaves_out(lease.sender):
             reason = "The config leaves out this sender's images."
             return self._pipeline.unseen(
-                lease.case_id, Verdict(Outcome.SKIPPED, Cause.OTHER_SENDER, reason)
+                lease.case_id, Screening(Status.SKIPPED, Cause.OTHER_SENDER, reason)
             )
         try:
             with image.open("rb") as file:
@@ -106,17 +106,17 @@ class Worker:
                 raise
             reason = f"The image could not be read from the spool: {describe(error)}."
             return self._pipeline.unseen(
-                lease.case_id, Verdict(Outcome.NOT_ASSESSED, Cause.FAILED, reason)
+                lease.case_id, Screening(Status.NOT_ASSESSED, Cause.FAILED, reason)
             )
         if lease.crashes >= (limit := self._config.node.max_attempts):
             reason = f"The image could not be processed: it stopped or hung a worker {limit} times."
             return self._pipeline.unseen(
-                lease.case_id, Verdict(Outcome.NOT_ASSESSED, Cause.FAILED, reason)
+                lease.case_id, Screening(Status.NOT_ASSESSED, Cause.FAILED, reason)
             )
         if lease.may_repeat and lease.predecessor_id and self._repeats(image, lease.predecessor_id):
             reason = f"It is the image of case {lease.predecessor_id}, in another transfer syntax."
             return self._pipeline.unseen(
-                lease.case_id, Verdict(Outcome.SKIPPED, Cause.REPEAT, reason)
+                lease.case_id, Screening(Status.SKIPPED, Cause.REPEAT, reason)
             )
         return self._pipeline.run(image, lease.case_id, rules=rules)
 
@@ -129,7 +129,7 @@ class Worker:
         )
         return known is not None and _digest(image) in (known, None)
 
-    def _files(self, lease: Lease, case: Case, image: Path) -> dict[str, bytes]:
+    def _files(self, lease: Lease, case: Run, image: Path) -> dict[str, bytes]:
         options = self._config.results
         # If even a report of failure has stopped workers, the header is to blame.
         header = (
@@ -168,11 +168,11 @@ class Worker:
             )
         return None
 
-    def _measurements(self, case: Case) -> dict[str, Any] | None:
-        if not (signals := case.findings.signals):
+    def _measurements(self, case: Run) -> dict[str, Any] | None:
+        if not (signals := case.signals):
             return None
         return {
-            "size": self._pipeline.reference.size,
+            "size": self._pipeline.calibration.reference.size,
             "distance": signals.distance,
             # JSON has no NaN, and a missing feature takes the reference's mean.
             "radiomics": {

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.errors import DataError
-from pipeline.evaluation import bounds
-from pipeline.evaluation.bootstrap import Draws, Estimate, bootstrap
+from pipeline.base.errors import DataError
+from pipeline.base.verdict import Outcome
+from pipeline.datasets.labels import Example, caveat, tally
 from pipeline.evaluation.frontier import FrontierPoint, frontier
-from pipeline.evaluation.labels import Example, caveat, tally
-from pipeline.evaluation.metrics import Floats, Predictions, balanced, metrics, share
 from pipeline.evaluation.observe import Answer, Observation, Observations
 from pipeline.evaluation.studies import one_for_each_study
 from pipeline.models.tuning import Mode
-from pipeline.verdict import Outcome
+from pipeline.statistics import bounds
+from pipeline.statistics.bootstrap import Draws, Estimate, bootstrap
+from pipeline.statistics.metrics import Floats, Predictions, balanced, metrics, share
 
 VIEW_ALONE = "view position alone"
 PREVALENCES = (0.02, 0.10)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.evaluation.bootstrap import Draws, Estimate, bootstrap
-from pipeline.evaluation.metrics import Floats, balanced
 from pipeline.models.controllers import RouterControllers, Variant
 from pipeline.routing.evidence import Router
 from pipeline.routing.learned import LearnedRouter, cost_of
 from pipeline.routing.loop import Situation, route
 from pipeline.routing.rules import rule_router, run_everything
+from pipeline.statistics.bootstrap import Draws, Estimate, bootstrap
+from pipeline.statistics.metrics import Floats, balanced
 
 RULES, EVERYTHING = "rule router", "run everything"
 COST_WEIGHTS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)

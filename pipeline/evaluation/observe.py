@@ -7,18 +7,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import logit
 
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
+from pipeline.base.progress import Track
+from pipeline.base.verdict import Outcome
+from pipeline.datasets.labels import Example
 from pipeline.evaluation.frontier import Passage, Setting, passages
-from pipeline.evaluation.labels import Example
 from pipeline.models.tuning import Mode
-from pipeline.progress import Track
-from pipeline.result import Findings, Signals
-from pipeline.routing.evidence import Familiarity, Opinion
+from pipeline.results.run import Run, Signals
+from pipeline.routing.evidence import Distribution
 from pipeline.routing.learned import LearnedRouter
 from pipeline.routing.loop import Decision, route
 from pipeline.routing.wording import outcome_of
+from pipeline.tools.vlm import Opinion
 from pipeline.triage import Pipeline
-from pipeline.verdict import Outcome
 
 COMMITTEE, VLM_ALONE = "committee", "VLM alone"
 ROUTERS = {"rules": "rule router", "learned": "learned router", "llm": "LLM router"}
@@ -83,7 +84,7 @@ def _routed(decision: Decision, threshold: float) -> Answer:
 
 
 def _observation(
-    pipeline: Pipeline, example: Example, findings: Findings, signals: Signals, vlm_alone: bool
+    pipeline: Pipeline, example: Example, findings: Run, signals: Signals, vlm_alone: bool
 ) -> Observation:
     tuning, limits, served = (
         pipeline.tuning,
@@ -142,7 +143,7 @@ def _observation(
         served,
         outcomes,
         findings.verdict.decided_by,
-        signals.familiarity is not Familiarity.IN_DISTRIBUTION,
+        signals.distribution is not Distribution.IN_DISTRIBUTION,
         passages(replace(situation, vlm=None), controllers.router)
         if controllers and decision
         else {},

@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pipeline.evaluation import bounds
 from pipeline.evaluation.analysis import PROTOCOLS, VIEW_ALONE, Evaluation, predictions
 from pipeline.evaluation.frontier import FrontierPoint
-from pipeline.evaluation.metrics import Floats, Predictions, risk_coverage, roc
 from pipeline.evaluation.observe import COMMITTEE, ROUTERS, Observation
+from pipeline.statistics import bounds
+from pipeline.statistics.metrics import Floats, Predictions, risk_coverage, roc
 
 _STYLES: dict[str, dict[str, Any]] = {
     ROUTERS["rules"]: {"color": "black", "linewidth": 2.2},

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import jinja2
 
-from pipeline import product
+from pipeline.base import product
 from pipeline.evaluation.analysis import Evaluation, analyse
-from pipeline.evaluation.bootstrap import SAMPLES, Estimate
 from pipeline.evaluation.observe import Observations
 from pipeline.evaluation.plots import plots
+from pipeline.statistics.bootstrap import SAMPLES, Estimate
 
 JSON, HTML = "evaluation.json", "evaluation.html"
 METRIC_TITLES = {

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pipeline.base.verdict import Outcome
 from pipeline.evaluation.observe import Answer, Observation
-from pipeline.verdict import Outcome
 
 # A study with one cleared film and one that was not assessed has been cleared.
 _URGENCY = (Outcome.NOT_ASSESSED, Outcome.NEGATIVE, Outcome.ABSTAIN, Outcome.POSITIVE)

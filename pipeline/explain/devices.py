@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.errors import BundleError
-from pipeline.explain.masks import Mask
+from pipeline.anatomy.masks import Mask
+from pipeline.base.errors import BundleError
 from pipeline.ingest.radiograph import Grey, resize
 from pipeline.models.runtime import ONE_CORE, Network, Runtime
 
@@ -34,7 +34,9 @@ class LamaFill:
 
     def __call__(self, film: Grey, devices: Mask) -> Grey:
         small, holes = _shrunk(film, devices, self._height, self._width)
-        painted = self._network(np.stack([small / np.float32(255)] * 3), holes[None])[0][0].mean(0)
+        painted = self._network.first_output(np.stack([small / np.float32(255)] * 3), holes[None])[
+            0
+        ].mean(0)
         if abs(painted - small)[holes == 0].mean() > 16:
             raise BundleError(
                 "LaMa changed the film outside the mask; its output must be in [0, 255]"

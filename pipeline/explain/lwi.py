@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.errors import describe
+from pipeline.anatomy.lungs import implausibility, two_largest
+from pipeline.anatomy.masks import Mask, Masker, NetworkMasker, grown
+from pipeline.anatomy.thorax import Thorax
+from pipeline.base.errors import describe
 from pipeline.explain.devices import LamaFill, OpenCvFill
-from pipeline.explain.lungs import implausibility, two_largest
-from pipeline.explain.masks import Mask, Masker, NetworkMasker, grown
 from pipeline.explain.ribs import RidgeRibs, fill_ribs
+from pipeline.explain.settings import ExplainSettings
 from pipeline.ingest.radiograph import Grey
 from pipeline.models.bundle import Bundle
 from pipeline.models.runtime import ONE_CORE, Runtime
-from pipeline.triage_settings import ExplainSettings
 
 _HALO = 1 / 340  # of the film's side: a device's blurred edge would bleed into its fill
 
@@ -30,7 +31,11 @@ class Whiteness:
 
 class WhitenessMeter:
     def __init__(
-        self, bundle: Bundle, settings: ExplainSettings, runtime: Runtime = ONE_CORE
+        self,
+        bundle: Bundle,
+        lungs: Masker | None,
+        settings: ExplainSettings,
+        runtime: Runtime = ONE_CORE,
     ) -> None:
         def masker(own: Path | None, shipped: str | None, what: str) -> Masker | None:
             if own:
@@ -41,16 +46,17 @@ class WhitenessMeter:
                 else None
             )
 
-        self._lungs = masker(settings.lungs_model, bundle.manifest.lungs, "lung")
+        self._lungs = masker(settings.lungs_model, None, "lung") or lungs
+        self._has_own_lungs = bool(settings.lungs_model)
         self._devices = masker(settings.devices_model, bundle.manifest.devices, "device")
         self._ribs = masker(settings.ribs_model, None, "rib") or RidgeRibs()
         self._lama = LamaFill(settings.lama_model, runtime) if settings.lama_model else None
 
-    def __call__(self, film: Grey) -> Whiteness:
+    def __call__(self, film: Grey, thorax: Thorax | None = None) -> Whiteness:
         """Never raises: a failed explanation must not cost the verdict."""
         found = Whiteness()
         try:
-            problem = self._measure(film, found)
+            problem = self._measure(film, None if self._has_own_lungs else thorax, found)
         except Exception as error:
             problem = describe(error)
         if problem:
@@ -81,12 +87,14 @@ class WhitenessMeter:
         found.methods["device_fill"] = OpenCvFill.name
         return OpenCvFill()(film, devices)
 
-    def _measure(self, film: Grey, found: Whiteness) -> str | None:
+    def _measure(self, film: Grey, thorax: Thorax | None, found: Whiteness) -> str | None:
         if not (self._lungs and self._devices):
             return "the bundle has no lung or device model"
-        found.masks["lungs"] = lungs = self.lungs(film)
+        if thorax and thorax.problem:
+            return thorax.problem
+        found.masks["lungs"] = lungs = thorax.lungs if thorax else self.lungs(film)
         found.methods["lungs"] = self._lungs.name
-        if problem := implausibility(lungs):
+        if not thorax and (problem := implausibility(lungs)):
             return problem
         # Devices go first, because a ridge filter takes a tube for a rib.
         cleared = self.without_devices(film, found)

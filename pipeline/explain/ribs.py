@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pipeline.explain.masks import Mask, grown
+from pipeline.anatomy.masks import Mask, grown
 from pipeline.ingest.radiograph import Grey, resize
 
 _SIDE = 256

@@ -14,7 +14,7 @@ from pydicom.pixels import pixel_array
 from pydicom.pixels.utils import _get_jpg_parameters
 from pydicom.tag import Tag
 
-from pipeline.errors import ImageError
+from pipeline.base.errors import ImageError
 from pipeline.ingest.radiograph import check_pixel_count
 
 # Best first: this is also the order of preference when an association is negotiated.

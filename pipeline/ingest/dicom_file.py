@@ -7,7 +7,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_dataset, read_partial, read_preamble
 
-from pipeline.errors import ImageError
+from pipeline.base.errors import ImageError
 from pipeline.ingest.structure import PIXEL_DATA, UNDEFINED_LENGTH, find_excess
 
 

@@ -12,10 +12,10 @@ from datetime import UTC, datetime, timedelta
 
 from pydicom import Dataset, uid
 
-from pipeline import product
+from pipeline.base import product
+from pipeline.base.verdict import Cause, Screening, Status
 from pipeline.ingest.eligibility_rules import EligibilityRules
 from pipeline.ingest.header import age_in_years, header_text, taken_at
-from pipeline.verdict import Cause, Outcome, Verdict
 
 RADIOGRAPH_CLASSES = (
     uid.ComputedRadiographyImageStorage,
@@ -28,7 +28,7 @@ RADIOGRAPH_CLASSES = (
 
 @dataclass(frozen=True)
 class Eligibility:
-    skip: Verdict | None = None
+    skip: Screening | None = None
     says_frontal_chest: bool = False
 
 
@@ -62,7 +62,7 @@ def check_header(header: Dataset | None, rules: EligibilityRules) -> Eligibility
     )
     for applies, cause, words in skips:
         if applies:
-            return Eligibility(Verdict(Outcome.SKIPPED, cause, f"The header says that {words}."))
+            return Eligibility(Screening(Status.SKIPPED, cause, f"The header says that {words}."))
     return Eligibility(says_frontal_chest=bool(chest and frontal))
 
 

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field
 
-from pipeline.settings import Strict
+from pipeline.base.settings import Strict
 
 
 def _list(words: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from pipeline.errors import ImageError
+from pipeline.base.errors import ImageError
 from pipeline.ingest.radiograph import Grey, check_pixel_count
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import ImageError
+from pipeline.base.errors import ImageError
 
 Grey = NDArray[np.uint8]
 

@@ -8,7 +8,7 @@ from pydicom import Dataset
 from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
 
-from pipeline.errors import ImageError
+from pipeline.base.errors import ImageError
 from pipeline.ingest.decoding import stored_values
 from pipeline.ingest.pictures import from_array
 from pipeline.ingest.radiograph import Grey

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from pipeline.errors import DataError, ImageError
+from pipeline.base.errors import DataError, ImageError
 from pipeline.ingest.dicom_file import read_dicom, with_transfer_syntax
 from pipeline.ingest.header import header_text
 from pipeline.ingest.pictures import from_array, read_picture

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from pipeline.addresses import WebAddress, is_loopback
-from pipeline.secret import Secret
-from pipeline.settings import Strict
+from pipeline.base.addresses import WebAddress, is_loopback
+from pipeline.base.secret import Secret
+from pipeline.base.settings import Strict
 
 OPENAI = "https://api.openai.com/v1"
 

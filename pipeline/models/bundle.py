@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.errors import BundleError
+from pipeline.base.errors import BundleError
 from pipeline.models.card import model_card
 from pipeline.models.controllers import Controllers
 from pipeline.models.manifest import Manifest
+from pipeline.models.reference import Reference
 from pipeline.models.stored import read_stored, write_stored
-from pipeline.signals.distance import Reference
 
 SHIPPED = Path(__file__).with_name("shipped")
+EARLIER_SHIPPED = ("54068fa816e6450ad9655896298a0e5dae0cd528652bf30e311d93f7fd3dfad6",)
+"""The checksums of the bundles that earlier releases shipped."""
 MANIFEST = "manifest.json"
 REFERENCE = "reference.json"
 CARD = "MODEL_CARD.md"
@@ -85,7 +87,7 @@ def seal_bundle(folder: Path, manifest: Manifest, reference: Reference) -> Bundl
 
 def _served_files(manifest: Manifest) -> list[str]:
     others = (manifest.gate.file, manifest.lungs, manifest.devices, manifest.controllers, REFERENCE)
-    return [*(member.file for member in manifest.members), *filter(None, others)]
+    return [*(backbone.file for backbone in manifest.backbones), *filter(None, others)]
 
 
 def _sha256(path: Path) -> str:

@@ -1,67 +1,111 @@
 """A bundle's model card, written from its manifest."""
 
-from pipeline import product
+from collections.abc import Iterable
+
+from pipeline.base import product
 from pipeline.models.manifest import Manifest
+
+_VIEWS = {"film": "whole film", "thorax": "thorax crop"}
+
+
+def _table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    head = list(headings)
+    lines = [f"| {' | '.join(map(str, cells))} |" for cells in (head, *rows)]
+    return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]])
+
+
+def _findings(manifest: Manifest) -> str:
+    return _table(
+        ("Finding", "Code", "Urgency of a positive", "Positive films at calibration"),
+        (
+            (
+                f.code.meaning,
+                f"{f.code.scheme} {f.code.value}",
+                f.urgency,
+                f"{manifest.tunings[f.key].prevalence:.1%}",
+            )
+            for f in manifest.findings
+        ),
+    )
+
+
+def _networks(manifest: Manifest) -> str:
+    return _table(
+        ("Member", "Architecture", "Input", "Findings", "Role"),
+        (
+            (
+                b.name,
+                b.architecture,
+                f"{_VIEWS[b.view]}, {b.size} px",
+                "all" if len(b.heads) == len(manifest.findings) else ", ".join(b.heads),
+                "votes" if place else "base classifier",
+            )
+            for place, b in enumerate(manifest.backbones)
+        ),
+    )
+
+
+def _splits(manifest: Manifest) -> str:
+    return _table(
+        ("Split", "Images", "Patients", *(f"With {f.key}" for f in manifest.findings)),
+        (
+            (part, images, patients, *(positives.get(f.key, "") for f in manifest.findings))
+            for part, (images, patients, positives) in manifest.provenance.counts.items()
+        ),
+    )
+
+
+def _operating_points(manifest: Manifest) -> str:
+    return _table(
+        ("Finding", "Mode", "Base", "TTA spread", "Agreement", "Committee"),
+        (
+            (
+                key,
+                mode,
+                f"{t.base.negative_below:.4f} to {t.base.positive_above:.4f}",
+                f"{t.tta_max_spread:.4f}",
+                f"{t.min_agreement:.2f}",
+                f"{t.committee.negative_below:.4f} to {t.committee.positive_above:.4f}"
+                if t.committee
+                else "any",
+            )
+            for key, tuning in manifest.tunings.items()
+            for mode, t in tuning.modes.items()
+        ),
+    )
 
 
 def model_card(manifest: Manifest, version: str) -> str:
-    finding, provenance, tuning = manifest.finding, manifest.provenance, manifest.tuning
-    members = "\n".join(
-        f"| {m.name} | {m.architecture} | {m.size} px | {'votes' if place else 'base classifier'} |"
-        for place, m in enumerate(manifest.members)
-    )
-    splits = "\n".join(
-        f"| {part} | {images} | {patients} | {positives} |"
-        for part, (images, patients, positives) in provenance.counts.items()
-    )
-    modes = "\n".join(
-        f"| {mode} | {t.base.negative_below:.4f} | {t.base.positive_above:.4f} "
-        f"| {t.tta_max_spread:.4f} | {t.min_agreement:.2f} | "
-        + (
-            f"{t.committee.negative_below:.4f} | {t.committee.positive_above:.4f} |"
-            if t.committee
-            else "any | any |"
-        )
-        for mode, t in tuning.modes.items()
-    )
-    segmenters = (
-        "Lung and device segmenters serve the lung whiteness index, and change no verdict.\n"
-        if manifest.lungs and manifest.devices
-        else ""
-    )
+    provenance = manifest.provenance
+    lungs = "A segmenter finds the lungs, for the crop and the cardiothoracic ratio.\n"
     return f"""# Model card: {version}
 
 {product.RESEARCH_USE} The bundle triages frontal chest radiographs of adults for
-{finding.name} ({finding.code.scheme} {finding.code.value}) and for nothing else.
-A radiologist must still read every film.
+these findings and for nothing else. A radiologist must still read every film.
+
+{_findings(manifest)}
+
+A probability overstates the risk where its finding is rarer than it was at calibration.
 
 ## Networks
 
-| Member | Architecture | Input | Role |
-|---|---|---|---|
-{members}
+{_networks(manifest)}
 
 A view gate at {manifest.gate.size} px decides first whether the image is an upright frontal chest.
-{segmenters}
+{lungs if manifest.needs_anatomy else ""}
 ## Data
 
-Recipe `{provenance.recipe}`, seed {provenance.seed}. No patient is in two splits.
+Recipe `{provenance.recipe}`, seed {provenance.seed}.
 
-| Split | Images | Patients | Positive images |
-|---|---|---|---|
-{splits}
+{_splits(manifest)}
 
 {provenance.credit or "The source of the data was not stated."}
 
 ## Operating points
 
-Probabilities were fitted where {tuning.prevalence:.1%} of images are positive. They overstate the
-risk where the finding is rarer.
+A probability below its range supports "not flagged", and one above it supports "suspected".
 
-| Mode | Base: negative below | Base: positive above | TTA spread | Agreement \
-| Committee: negative below | Committee: positive above |
-|---|---|---|---|---|---|---|
-{modes}
+{_operating_points(manifest)}
 
 ## Limits
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.settings import Strict
+from pipeline.base.settings import Strict
 
 LEAST_COST_WEIGHT, MOST_COST_WEIGHT = 0.003, 3.0
 

@@ -1,19 +1,21 @@
 """The table of contents of a bundle."""
 
+import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from pipeline.base.settings import Strict
+from pipeline.base.verdict import Urgency
 from pipeline.models.tuning import Tuning
-from pipeline.settings import Strict
 
-FORMAT = 1
 MEMBER_NAME = r"^[a-z0-9][a-z0-9_-]{0,39}$"
 
 FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 # Results take their source's character set, and ASCII is in all of them.
 DicomText = Annotated[str, Field(pattern=r"^[ -\[\]-~]{1,40}$")]
+Column = Annotated[int, Field(ge=0)]
 
 
 class Concept(Strict):
@@ -27,28 +29,50 @@ class Finding(Strict):
     """Its name in label tables and series descriptions."""
     code: Concept
     site: Concept
+    urgency: Urgency = Urgency.URGENT
+    """Of a positive, unless the site says otherwise."""
+
+    @property
+    def key(self) -> str:
+        """Its name in configs, JSON and the ledger, such as "edema"."""
+        return finding_key(self.label)
 
     @property
     def name(self) -> str:
+        """Its name in a sentence, such as "pulmonary edema"."""
         return self.code.meaning[0].lower() + self.code.meaning[1:]
 
 
-class Member(Strict):
-    """An ONNX classifier. Its input is N x channels x size x size, as (grey / 255 - mean) / std."""
+def finding_key(label: str) -> str:
+    return re.sub(r"\W+", "_", label.strip().lower())
+
+
+class Backbone(Strict):
+    """An ONNX classifier with a head for each of its findings. It is one member of the committee."""
 
     name: str = Field(pattern=MEMBER_NAME)
     file: FileName
     architecture: str
     size: int = Field(ge=16, le=1024)
+    view: Literal["film", "thorax"] = "film"
+    """"film" is the whole image, as (grey / 255 - mean) / std in each channel. "thorax" is the two
+    planes of `anatomy.thorax`: the crop with its tone normalised, and the lung mask."""
     mean: tuple[float, ...] = Field(default=(0,), min_length=1)
     std: tuple[Annotated[float, Field(gt=0)], ...] = Field(default=(1,), min_length=1)
     """One value for each channel, as is `mean`."""
+    scores: str | None = None
+    """The name of the output that holds the scores. None is the file's first output."""
     output: Literal["logit", "softmax", "probability"] = "logit"
-    """What the first output holds: a logit a class, logits that compete, or probabilities."""
-    index: int = Field(default=0, ge=0)
-    """The finding's column in that output."""
-    auxiliary: tuple[str, ...] = ()
-    """What the columns after the first were trained on."""
+    """What the scores are: a logit a class, logits that compete, or probabilities."""
+    heads: Mapping[str, Column] = Field(min_length=1)
+    """Each finding's column of the scores."""
+    auxiliary: Mapping[str, Column] = {}
+    """The columns of what it learned alongside, and is not calibrated for."""
+    maps: str | None = None
+    """The name of the output that holds a map of evidence for each head, in the same order."""
+    map_method: Literal["grad-cam", "patch evidence"] = "grad-cam"
+    ctr_weights: Mapping[str, float] = {}
+    """A head's logit gains this weight times how far the cardiothoracic ratio is above 0.5."""
 
 
 class Gate(Strict):
@@ -56,6 +80,8 @@ class Gate(Strict):
 
     file: FileName
     size: int
+    trimmed: bool = False
+    """It is shown the image without its blank borders."""
 
 
 class Provenance(Strict):
@@ -63,28 +89,70 @@ class Provenance(Strict):
     seed: int
     credit: str = ""
     """Where the images and labels came from, and on what terms."""
-    counts: Mapping[str, tuple[int, int, int]]
-    """Images, patients and positive images in each split."""
+    counts: Mapping[str, tuple[int, int, Mapping[str, int]]]
+    """Images, patients, and positive images by finding, in each split."""
 
 
 class Manifest(Strict):
-    format: int = FORMAT
-    finding: Finding
-    members: tuple[Member, ...] = Field(min_length=1)
-    """The first is the base classifier. Its second output is its class activation map."""
+    format: int = 2
+    findings: tuple[Finding, ...] = Field(min_length=1)
+    backbones: tuple[Backbone, ...] = Field(min_length=1)
+    """The first that has a head for a finding is that finding's base classifier."""
     gate: Gate
     lungs: FileName | None = None
     devices: FileName | None = None
     """Segmenters, as `lungs` is. Without both there is no lung whiteness index."""
     controllers: FileName | None = None
     """The learned router, and what `atcxr ask` needs."""
-    tuning: Tuning
+    tunings: Mapping[str, Tuning]
+    """By finding."""
     provenance: Provenance
     files: Mapping[FileName, str] = {}
     """The SHA-256 of every file that serving reads."""
 
+    @property
+    def needs_anatomy(self) -> bool:
+        return any(b.view == "thorax" or b.ctr_weights for b in self.backbones)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _reads_format_1(cls, content: Any) -> Any:
+        if not (isinstance(content, dict) and content.get("format") == 1):
+            return content
+        try:
+            return _from_format_1(**content)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"it is no whole manifest of format 1 ({error})") from error
+
     @model_validator(mode="after")
-    def _tunes_its_members(self) -> Self:
-        if sorted(member.name for member in self.members) != sorted(self.tuning.members):
-            raise ValueError("the tuning is for other members")
+    def _fits_together(self) -> Self:
+        keys = [finding.key for finding in self.findings]
+        if sorted(keys) != sorted(self.tunings):
+            raise ValueError("each finding needs a label and a tuning of its own")
+        for key, tuning in self.tunings.items():
+            if sorted(b.name for b in self.backbones if key in b.heads) != sorted(tuning.members):
+                raise ValueError(f"the tuning of {key} is for other members")
+        if self.needs_anatomy and not self.lungs:
+            raise ValueError("a backbone needs the lungs, and there is no segmenter for them")
         return self
+
+
+def _from_format_1(finding: Any, members: Any, tuning: Any, provenance: Any, **rest: Any) -> Any:
+    """Format 1 had one finding, and our own CNNs called its map "activation"."""
+    key = finding_key(finding["label"])
+
+    def backbone(index: int = 0, auxiliary: Any = (), **member: Any) -> Any:
+        return member | {
+            "heads": {key: index},
+            "auxiliary": {name: column for column, name in enumerate(auxiliary, 1)},
+            "maps": None if member["architecture"] == "supplied as ONNX" else "activation",
+        }
+
+    counts = {part: (*sizes, {key: n}) for part, (*sizes, n) in provenance["counts"].items()}
+    return rest | {
+        "format": 2,
+        "findings": [finding],
+        "backbones": [backbone(**member) for member in members],
+        "tunings": {key: tuning},
+        "provenance": provenance | {"counts": counts},
+    }

@@ -1,15 +1,15 @@
 """ONNX Runtime sessions."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
-from pipeline.errors import BundleError, SettingsError
+from pipeline.base.errors import BundleError, SettingsError
 
 Provider = Literal["cpu", "cuda", "openvino"]
 _PROVIDERS = {
@@ -45,6 +45,10 @@ def _unwanted(file: Path, runtime: Runtime) -> list[str]:
 
 class Network:
     def __init__(self, file: Path, runtime: Runtime = ONE_CORE, inputs: int = 1) -> None:
+        # Unless told so before its import, ONNX Runtime reports to its maker and stores a device ID.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = runtime.threads
         options.log_severity_level = 4  # its errors are raised too
@@ -62,6 +66,7 @@ class Network:
         runtime.require(self._session.get_providers())
         self._session.disable_fallback()
         self._inputs = self._session.get_inputs()
+        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
         if len(self._inputs) != inputs:
             raise BundleError(f"{file}: has {len(self._inputs)} inputs, and must have {inputs}")
 
@@ -69,8 +74,10 @@ class Network:
     def input_shape(self) -> tuple[int | None, ...]:
         return tuple(n if isinstance(n, int) else None for n in self._inputs[0].shape)
 
-    def __call__(self, image: NDArray[Any], *others: NDArray[Any]) -> list[NDArray[np.float32]]:
-        """Each output for one channels x height x width image. A CPU gains nothing from batches."""
+    def __call__(
+        self, image: NDArray[Any], *others: NDArray[Any]
+    ) -> dict[str, NDArray[np.float32]]:
+        """Each output by name, for one channels x height x width image."""
         given = zip(self._inputs, (image, *others), strict=True)
         try:
             outputs = self._session.run(
@@ -82,4 +89,8 @@ class Network:
             ) from error
         if not all(np.isfinite(output).all() for output in outputs):
             raise BundleError(f"{self._file.name}: gave an output that is not a number")
-        return outputs  # type: ignore[no-any-return]
+        return dict(zip(self.outputs, outputs, strict=True))
+
+    def first_output(self, image: NDArray[Any], *others: NDArray[Any]) -> NDArray[np.float32]:
+        """For a network that has one job."""
+        return self(image, *others)[self.outputs[0]]

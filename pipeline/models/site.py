@@ -2,14 +2,21 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pipeline.errors import BundleError
-from pipeline.models.bundle import Bundle
+from pydantic import model_validator
+
+from pipeline.base.errors import BundleError
+from pipeline.base.settings import Strict
+from pipeline.models.bundle import EARLIER_SHIPPED, SHIPPED, Bundle
+from pipeline.models.reference import Reference
 from pipeline.models.stored import read_stored
 from pipeline.models.tuning import Mode, Rates, Tuning
-from pipeline.settings import Strict
-from pipeline.signals.distance import Reference
+
+_UNNAMED = ""
+"""Format 1 did not name its one finding. It is the bundle's first."""
 
 
 class SiteTuning(Strict):
@@ -17,43 +24,103 @@ class SiteTuning(Strict):
     """The checksum of the bundle whose networks these numbers fit."""
     basis: str
     """What the numbers promise, in words."""
-    tuning: Tuning
+    tunings: Mapping[str, Tuning]
+    """By finding. One that is left out keeps the bundle's."""
 
 
-class SiteRates(Strict):
-    bundle: str
-    mode: Mode
+class FindingRates(Strict):
     overall: Rates
     devices: Mapping[str, Rates]
     """A ward's portable sees more of the finding than a clinic's room does."""
 
 
+class SiteRates(Strict):
+    bundle: str
+    mode: Mode
+    findings: Mapping[str, FindingRates]
+
+
 class SiteProfile(Strict):
-    format: int = 1
+    format: int = 2
     images: int
     patients: int | None
     tuned: SiteTuning | None = None
     rates: SiteRates | None = None
     reference: Reference
 
+    @model_validator(mode="before")
+    @classmethod
+    def _reads_format_1(cls, content: Any) -> Any:
+        if not (isinstance(content, dict) and content.get("format") == 1):
+            return content
+        content = content | {"format": 2}
+        if isinstance(tuned := content.get("tuned"), dict):
+            tuned["tunings"] = {_UNNAMED: tuned.pop("tuning", None)}
+        if isinstance(rates := content.get("rates"), dict):
+            rates["findings"] = {_UNNAMED: {k: rates.pop(k, None) for k in ("overall", "devices")}}
+        return content
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The numbers in force: the bundle's, with a site profile's over them."""
+
+    name: str
+    """Names the thresholds and the mode, and after them the reference if it is a site's."""
+    reference: Reference
+    tunings: Mapping[str, Tuning]
+    site: SiteProfile | None = None
+    site_rates: Mapping[str, FindingRates] | None = None
+    """None unless they were measured with this bundle and mode."""
+    warning: str | None = None
+    """Why the profile's thresholds are not in force."""
+
 
 def read_site(path: Path) -> SiteProfile:
     return read_stored(path, SiteProfile, "a site profile")
 
 
-def open_site(path: Path, bundle: Bundle) -> SiteProfile:
-    site = read_site(path)
-    if site.tuned and site.tuned.bundle != bundle.checksum:
-        raise BundleError(
-            f"{path}: its thresholds are for the bundle {site.tuned.bundle[:12]}, not "
-            f"{bundle.checksum[:12]}. Run atcxr calibrate again, or keep only its reference "
-            "with atcxr calibrate --reference-of"
+def open_calibration(bundle: Bundle, path: Path | None, mode: Mode) -> Calibration:
+    own = bundle.manifest.tunings
+    if not path:
+        return Calibration(_short_hash(f"{bundle.checksum} {mode} "), bundle.reference, own)
+    site, first = read_site(path), bundle.manifest.findings[0].key
+    warning = _outdated(site, path, bundle)
+    tuned = {k or first: t for k, t in site.tuned.tunings.items()} if site.tuned else {}
+    tuned = {} if warning else tuned
+    if any(k not in own or set(t.members) != set(own[k].members) for k, t in tuned.items()):
+        raise BundleError(f"{path}: its thresholds are not for this bundle's findings and networks")
+    rates = site.rates
+    thresholds = "".join(tuning.model_dump_json() for tuning in tuned.values())
+    return Calibration(
+        _short_hash(f"{bundle.checksum} {mode} {thresholds}")
+        + _short_hash(repr(site.reference.mean)),
+        site.reference,
+        {**own, **tuned},
+        site,
+        {key or first: each for key, each in rates.findings.items()}
+        if rates and (rates.bundle, rates.mode) == (bundle.checksum, mode)
+        else None,
+        warning,
+    )
+
+
+def _outdated(site: SiteProfile, path: Path, bundle: Bundle) -> str | None:
+    """An upgrade replaces the shipped bundle unasked, so that must not stop the node."""
+    if not site.tuned or site.tuned.bundle == bundle.checksum:
+        return None
+    if site.tuned.bundle in EARLIER_SHIPPED and bundle.folder.resolve() == SHIPPED.resolve():
+        return (
+            f"the thresholds in {path.name} are for an earlier shipped bundle and need fitting "
+            "again, so only its reference is used. Run atcxr calibrate again, or name a copy of "
+            "the earlier bundle in triage.bundle"
         )
-    return site
+    raise BundleError(
+        f"{path}: its thresholds are for the bundle {site.tuned.bundle[:12]}, not "
+        f"{bundle.checksum[:12]}. Run atcxr calibrate again, or keep only its reference "
+        "with atcxr calibrate --reference-of"
+    )
 
 
-def calibration_name(bundle: Bundle, site: SiteProfile | None, mode: Mode) -> str:
-    """Names the thresholds, and after them the reference if it is a site's."""
-    tuned = site.tuned.tuning.model_dump_json() if site and site.tuned else ""
-    parts = [f"{bundle.checksum} {mode} {tuned}", *([repr(site.reference.mean)] if site else [])]
-    return "".join(hashlib.sha256(part.encode()).hexdigest()[:8] for part in parts)
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from pipeline.errors import BundleError
-from pipeline.settings import explain
+from pipeline.base.errors import BundleError
+from pipeline.base.settings import explain
 
 M = TypeVar("M", bound=BaseModel)
 

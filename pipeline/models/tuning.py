@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from pipeline.settings import Strict
+from pipeline.base.settings import Strict
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -18,7 +18,7 @@ class Mode(StrEnum):
     CONSERVATIVE = "conservative"
 
 
-class Curve(Strict):
+class Platt(Strict):
     """From a network's logit to a probability."""
 
     slope: float = Field(default=1, gt=0)
@@ -72,12 +72,12 @@ class Rates(Strict):
 class Tuning(Strict):
     prevalence: Share
     """The share of positives among the images that the probabilities were fitted to."""
-    members: Mapping[str, Curve]
+    members: Mapping[str, Platt]
     weights: Mapping[str, float]
     """The committee's logit is the sum of the members' logits under these weights."""
     centres: Mapping[str, float] = {}
     """Each member's mean logit, for pooling only some of them."""
-    committee: Curve
+    committee: Platt
     modes: Mapping[Mode, Thresholds]
     rates: Mapping[Mode, Rates] = {}
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pipeline.errors import SettingsError
+from pipeline.advisers import client_for
+from pipeline.base.errors import SettingsError
 from pipeline.ingest.sources import ImageLike
 from pipeline.questions import graph
 from pipeline.questions.containers import TOOLS, Request
 from pipeline.questions.meaning import MAX_CHARACTERS, Meaning, understand
 from pipeline.questions.memory import Memory
 from pipeline.questions.synthesiser import Statement, cannot_tell, synthesise
-from pipeline.routing.choice_of_router import client_for
 from pipeline.tools.vlm import Vlm
 from pipeline.triage import Pipeline
 
@@ -37,7 +37,9 @@ def every_tool(_meaning: Meaning, _memory: Memory, allowed: Sequence[str]) -> Ma
 
 class Asker:
     def __init__(self, pipeline: Pipeline, controller: Controller | None = None) -> None:
-        self._pipeline, self._finding = pipeline, pipeline.setup.finding
+        if pipeline.setup.first.key not in pipeline.setup.findings:
+            raise SettingsError(f"questions need {pipeline.setup.first.key} in [triage.findings]")
+        self._pipeline, self._finding = pipeline, pipeline.setup.first
         policy, vlm = pipeline.bundle.require_controllers().questions, pipeline.settings.vlm
         self._vlm = Vlm(client_for(vlm), self._finding.name) if vlm else None
         self._controller: Controller = controller or (
@@ -52,10 +54,8 @@ class Asker:
                 f"a question is needed, and it and its context have at most {MAX_CHARACTERS} characters each"
             )
         screened = self._pipeline.screen(image)
-        if screened.stopped or not screened.radiograph:
-            return Reply(
-                cannot_tell(screened.stopped.reason if screened.stopped else "there is no image")
-            )
+        if screened.screening.stopped or not screened.radiograph:
+            return Reply(cannot_tell(screened.screening.reason))
         request = Request(self._pipeline, screened.radiograph, question, self._vlm)
         meaning, memory, path = understand(question, context, self._finding), Memory(), []
         while True:

@@ -6,18 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.explain.cam import grad_cam
+from pipeline.anatomy.masks import Mask
+from pipeline.base.verdict import Verdict
+from pipeline.explain.heat import heat_map
 from pipeline.explain.lwi import Whiteness
-from pipeline.explain.masks import Mask
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.language.text import ModelError
 from pipeline.questions import synthesiser
 from pipeline.questions.memory import Lungs, Memory, OtherFinding, Place, VlmAnswer
-from pipeline.result import Signals
-from pipeline.routing.wording import to_verdict
+from pipeline.results.run import Signals
 from pipeline.tools.vlm import Vlm
 from pipeline.triage import Pipeline
-from pipeline.verdict import Verdict
 
 USEFUL_AUROC, FEWEST_POSITIVES = 0.75, 20
 _ONE_SIDED = 0.7
@@ -39,7 +38,7 @@ class Request:
 
     @cached_property
     def whiteness(self) -> Whiteness:
-        return self.pipeline.whiteness(self.radiograph.canvas)
+        return self.pipeline.whiteness(self.radiograph.canvas, self.signals.thorax)
 
     @cached_property
     def sides(self) -> dict[str, Mask]:
@@ -53,10 +52,7 @@ class Request:
 
 
 def classification(request: Request, _memory: Memory) -> Verdict:
-    pipeline = request.pipeline
-    return to_verdict(
-        pipeline.decide(request.signals, pipeline.setup.mode), pipeline.setup.finding.name
-    )
+    return request.pipeline.assess(request.signals, request.pipeline.setup.first.key).verdict
 
 
 def other_findings(request: Request, _memory: Memory) -> dict[str, OtherFinding]:
@@ -83,8 +79,8 @@ def segmentation(request: Request, _memory: Memory) -> Lungs:
 
 def grounding(request: Request, _memory: Memory) -> Place:
     reading, lungs = request.signals.reading, request.whiteness.masks["lungs"]
-    activation = reading.prediction(reading.base).activation
-    heat = np.zeros(lungs.shape) if activation is None else grad_cam(activation, lungs.shape)
+    evidence = reading.of(request.pipeline.setup.first.key).evidence_map
+    heat = heat_map(evidence, lungs.shape) if evidence else np.zeros(lungs.shape)
     if heat[lungs].sum() <= _INSIDE_LUNGS * heat.sum():
         return Place(None)
     shares = {side: heat[mask].sum() / heat[lungs].sum() for side, mask in request.sides.items()}
@@ -102,7 +98,7 @@ def vqa(request: Request, _memory: Memory) -> VlmAnswer:
 
 
 def report(request: Request, memory: Memory) -> str:
-    return synthesiser.draft_report(memory, request.pipeline.setup.finding)
+    return synthesiser.draft_report(memory, request.pipeline.setup.first)
 
 
 TOOLS: dict[str, Callable[[Request, Memory], object]] = {

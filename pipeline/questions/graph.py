@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.base.verdict import Outcome
 from pipeline.questions.meaning import Meaning, Topic
 from pipeline.questions.memory import CONTAINERS, Memory
-from pipeline.verdict import Outcome
 
 ANSWER = "answer"
 MOVES = (*CONTAINERS, ANSWER)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
-from pipeline.verdict import Verdict
+from pipeline.base.verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ It never says yes or no, so a question that is put in the negative cannot turn i
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from pipeline.base.verdict import Outcome
 from pipeline.models.manifest import Finding
 from pipeline.questions.meaning import Meaning, Topic
 from pipeline.questions.memory import Memory
-from pipeline.verdict import Outcome
 
 
 @dataclass(frozen=True)

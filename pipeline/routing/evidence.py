@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from pipeline.language.text import Fault
+from pipeline.tools.committee import Poll
+from pipeline.tools.tta import Augmented
+from pipeline.tools.vlm import Opinion
 
 
 class Action(StrEnum):
@@ -31,7 +34,7 @@ def member_asked(move: Move) -> str | None:
     return move.removeprefix(_MEMBER) if move.startswith(_MEMBER) else None
 
 
-class Familiarity(StrEnum):
+class Distribution(StrEnum):
     """Where the image's radiomics lie, against the reference."""
 
     IN_DISTRIBUTION = "in_distribution"
@@ -39,49 +42,21 @@ class Familiarity(StrEnum):
     BEYOND_CAP = "beyond_cap"
 
     @classmethod
-    def at(cls, distance: float, threshold: float, cap: float | None = None) -> "Familiarity":
+    def at(cls, distance: float, threshold: float, cap: float | None = None) -> "Distribution":
         if distance <= threshold:
             return cls.IN_DISTRIBUTION
         return cls.OUT_OF_DISTRIBUTION if cap is None or distance <= cap else cls.BEYOND_CAP
 
 
 @dataclass(frozen=True)
-class Augmented:
-    mean: float
-    spread: float
-
-
-@dataclass(frozen=True)
-class Poll:
-    """Of the members that have been asked, the base classifier among them."""
-
-    probabilities: Mapping[str, float]
-    votes: Mapping[str, bool]
-    pooled: float
-    size: int
-    """Of the whole committee."""
-
-    def agreement(self, label: bool) -> float:
-        return sum(vote == label for vote in self.votes.values()) / self.size
-
-
-@dataclass(frozen=True)
-class Opinion:
-    """The vision-language model's, or why there is none."""
-
-    label: bool | None = None
-    probability: float | None = None
-    explanation: str = ""
-    fault: Fault | None = None
-
-
-@dataclass(frozen=True)
 class Evidence:
     probability: float
-    familiarity: Familiarity
+    distribution: Distribution
     tta: Augmented | None = None
     committee: Poll | None = None
     vlm: Opinion | None = None
+    may_clear: bool = True
+    """False if the networks may not have seen all of the lungs."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from pipeline.models.tuning import Thresholds
-from pipeline.routing.evidence import Action, Evidence, Familiarity, Move, Poll, ask_member
+from pipeline.routing.evidence import Action, Distribution, Evidence, Move, ask_member
+from pipeline.tools.committee import Poll
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Support:
 
 def acceptable(evidence: Evidence, thresholds: Thresholds) -> Support | None:
     """The label that may be accepted now. Stronger evidence overrules weaker, either way."""
-    if evidence.familiarity is Familiarity.BEYOND_CAP or evidence.vlm:
+    if evidence.distribution is Distribution.BEYOND_CAP or evidence.vlm:
         return None
     label = None
     if evidence.committee:
@@ -25,8 +26,10 @@ def acceptable(evidence: Evidence, thresholds: Thresholds) -> Support | None:
     elif evidence.tta:
         if evidence.tta.spread <= thresholds.tta_max_spread:
             label = thresholds.base.label(evidence.tta.mean)
-    elif evidence.familiarity is Familiarity.IN_DISTRIBUTION:
+    elif evidence.distribution is Distribution.IN_DISTRIBUTION and evidence.may_clear:
         label = thresholds.base.label(evidence.probability)
+    if label is False and not evidence.may_clear:
+        return None
     return None if label is None else Support(label, *_strongest(evidence))
 
 

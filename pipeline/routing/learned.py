@@ -14,15 +14,15 @@ from pipeline.routing import guardrail
 from pipeline.routing.evidence import (
     Action,
     Choice,
+    Distribution,
     Evidence,
-    Familiarity,
     Move,
     ask_member,
     member_asked,
 )
 from pipeline.routing.loop import Decision, Situation, route
 from pipeline.routing.wording import outcome_of
-from pipeline.signals.classifier import Scores
+from pipeline.signals.scores import Scores
 
 ROLLOUTS = 24
 
@@ -61,7 +61,7 @@ def features(evidence: Evidence, limits: Thresholds, members: Sequence[str]) -> 
             margin(best, edge)
             for edge in (band.negative_below, band.positive_above, limits.suggest_above)
         ),
-        *(evidence.familiarity is familiarity for familiarity in Familiarity),
+        *(evidence.distribution is distribution for distribution in Distribution),
         *(bool(accepted and accepted.label is label) for label in (True, False)),
         *(poll.agreement(label) if poll else 0 for label in (True, False)),
         limits.min_agreement == 1,

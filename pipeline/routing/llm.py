@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pipeline.language.text import Fault, ModelError, tame
 from pipeline.models.tuning import Mode, Thresholds
 from pipeline.routing import guardrail
-from pipeline.routing.evidence import Action, Choice, Evidence, Familiarity, Move
+from pipeline.routing.evidence import Action, Choice, Distribution, Evidence, Move
 
 if TYPE_CHECKING:
     from pipeline.language.client import Client
@@ -90,7 +90,7 @@ class LlmRouter:
             "p": round(evidence.probability, 4),
             "distance": round(self.distance, 2),
             "distance_threshold": round(self.distance_threshold, 2),
-            "in_domain": evidence.familiarity is Familiarity.IN_DISTRIBUTION,
+            "in_domain": evidence.distribution is Distribution.IN_DISTRIBUTION,
             "tta_mean": round(tta.mean, 4) if tta else None,
             "tta_sigma": round(tta.spread, 4) if tta else None,
             "committee_p": round(poll.pooled, 4) if poll else None,

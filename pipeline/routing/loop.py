@@ -9,32 +9,34 @@ from pipeline.routing import guardrail
 from pipeline.routing.evidence import (
     Action,
     Choice,
+    Distribution,
     Evidence,
-    Familiarity,
     Move,
-    Opinion,
     Router,
     member_asked,
 )
 from pipeline.routing.guardrail import Support
 from pipeline.routing.rules import rule_router
-from pipeline.signals.classifier import Scorer
+from pipeline.signals.scores import Scorer
 from pipeline.tools import committee, tta
+from pipeline.tools.vlm import Opinion
 
 
 @dataclass(frozen=True)
 class Situation:
-    """One image at one operating point."""
+    """One finding of one image, at one operating point."""
 
     scorer: Scorer
-    familiarity: Familiarity
+    distribution: Distribution
     tuning: Tuning
     thresholds: Thresholds
     vlm: Callable[[], Opinion] | None = None
+    may_clear: bool = True
 
     def start(self) -> Evidence:
         base = self.scorer.base
-        return Evidence(self.tuning.members[base](self.scorer.logit(base)), self.familiarity)
+        probability = self.tuning.members[base](self.scorer.logit(base))
+        return Evidence(probability, self.distribution, may_clear=self.may_clear)
 
     def allowed(self, evidence: Evidence) -> tuple[Move, ...]:
         return guardrail.allowed_moves(

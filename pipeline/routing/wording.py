@@ -1,8 +1,8 @@
 """A routing decision as a verdict that a radiologist can read."""
 
-from pipeline.routing.evidence import Evidence, Familiarity
+from pipeline.base.verdict import Cause, Outcome, Verdict
+from pipeline.routing.evidence import Distribution, Evidence
 from pipeline.routing.loop import Decision
-from pipeline.verdict import Cause, Outcome, Verdict
 
 
 def outcome_of(decision: Decision) -> Outcome:
@@ -42,11 +42,14 @@ def _grounds(evidence: Evidence, label: bool) -> str:
         return f"{_tally(evidence, label)} agree"
     if evidence.tta:
         return "the classifier held its answer under mild changes to the image"
-    return "the classifier is confident, and the image is like its reference images"
+    side = "above" if label else "below"
+    return f"its score is {side} the threshold, and the image is like the reference images"
 
 
 def _doubt(evidence: Evidence) -> tuple[Cause, str]:
-    if evidence.familiarity is Familiarity.BEYOND_CAP:
+    if evidence.distribution is Distribution.BEYOND_CAP:
         return Cause.FAR_FROM_REFERENCE, "The image is too unlike this site's reference images."
+    if not evidence.may_clear:
+        return Cause.LUNGS_NOT_FOUND, "The lungs could not be outlined, so nothing is ruled out."
     detail = f" ({_tally(evidence, True)} voted for the finding)" if evidence.committee else ""
     return Cause.UNSURE, f"The evidence is too weak for either label{detail}."

@@ -1,112 +1,107 @@
-"""The committee's networks, and what they make of one image."""
+"""One backbone: its input, its pass, and its heads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit, softmax
 
-from pipeline.errors import BundleError
-from pipeline.ingest.radiograph import Grey, Radiograph
-from pipeline.models.manifest import Member
+from pipeline.anatomy.ctr import USUAL_LIMIT
+from pipeline.anatomy.frame import Box
+from pipeline.anatomy.thorax import Planes, Thorax, network_planes
+from pipeline.base.errors import BundleError
+from pipeline.ingest.radiograph import Radiograph
+from pipeline.models.manifest import Backbone
 from pipeline.models.runtime import ONE_CORE, Network, Runtime
-from pipeline.signals.augmentations import augmented
+from pipeline.signals.augmentations import Augmentation, working_size
 
 
-class Scorer(Protocol):
-    """Where the tools get their numbers: from the networks, or from a record of them."""
+@dataclass(frozen=True, eq=False)
+class EvidenceMap:
+    """What each part of a network's input added to one head's score."""
 
-    @property
-    def base(self) -> str: ...
-
-    @property
-    def augmented_logits(self) -> Sequence[float]: ...
-
-    def logit(self, member: str) -> float: ...
-
-
-@dataclass(frozen=True)
-class Scores:
-    """Everything that the tools could ask about an image, so that routing can be replayed."""
-
-    base: str
-    logits: Mapping[str, float]
-    augmented_logits: Sequence[float]
-
-    def logit(self, member: str) -> float:
-        return self.logits[member]
+    values: NDArray[np.float32]
+    box: Box | None
+    """Where that input lay on the radiograph's canvas. None is all of it."""
+    method: str
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    logit: float
-    activation: NDArray[np.float32] | None
+    logits: Mapping[str, float]
+    """By finding, as are the maps."""
+    maps: Mapping[str, EvidenceMap]
     auxiliary: Mapping[str, float]
 
 
 class Classifier:
-    def __init__(self, folder: Path, member: Member, runtime: Runtime = ONE_CORE) -> None:
-        self.member = member
-        self._network = Network(folder / member.file, runtime)
-        self._mean, self._std = (
-            np.array(values, np.float32)[:, None, None] for values in (member.mean, member.std)
+    def __init__(self, folder: Path, backbone: Backbone, runtime: Runtime = ONE_CORE) -> None:
+        self.backbone = backbone
+        self._network = Network(folder / backbone.file, runtime)
+        self._scores = backbone.scores or self._network.outputs[0]
+        if self._scores not in self._network.outputs:
+            raise BundleError(f'{backbone.file}: has no output called "{self._scores}"')
+
+    def __call__(
+        self, radiograph: Radiograph, thorax: Thorax | None, change: Augmentation | None = None
+    ) -> Prediction:
+        backbone, box = self.backbone, None
+        if backbone.view == "thorax":
+            assert thorax
+            planes, box = self._thorax_input(thorax, change), thorax.box
+        else:
+            planes = self._film_input(radiograph, change)
+        outputs = self._network(planes)
+        scores = outputs[self._scores].ravel()
+        above = thorax.ctr.value - USUAL_LIMIT if thorax and thorax.ctr else 0
+        return Prediction(
+            {
+                finding: self._logit(scores, column) + backbone.ctr_weights.get(finding, 0) * above
+                for finding, column in backbone.heads.items()
+            },
+            self._maps(outputs.get(backbone.maps or ""), box),
+            {name: self._logit(scores, column) for name, column in backbone.auxiliary.items()},
         )
 
-    def __call__(self, square: Grey) -> Prediction:
-        scores, *others = self._network((square / np.float32(255) - self._mean) / self._std)
-        auxiliary = dict(zip(self.member.auxiliary, scores.ravel()[1:].tolist(), strict=False))
-        return Prediction(self._logit(scores.ravel()), others[0][0] if others else None, auxiliary)
+    def _film_input(self, radiograph: Radiograph, change: Augmentation | None) -> Planes:
+        backbone, size = self.backbone, self.backbone.size
+        square = (
+            change.toned(change.moved(radiograph.square(working_size(size)), size))
+            if change
+            else radiograph.square(size)
+        )
+        mean, std = (np.array(v, np.float32)[:, None, None] for v in (backbone.mean, backbone.std))
+        return np.asarray((square / np.float32(255) - mean) / std, np.float32)
 
-    def _logit(self, scores: NDArray[np.float32]) -> float:
-        member = self.member
-        if member.index >= len(scores):
-            raise BundleError(
-                f"{member.name}: gives {len(scores)} values, so has no index {member.index}"
-            )
-        if member.output == "logit":
-            return float(scores[member.index])
-        shares = softmax(scores.astype(np.float64)) if member.output == "softmax" else scores
-        if not 0 <= (share := float(shares[member.index])) <= 1:
-            raise BundleError(f"{member.name}: gives {share:.3g}, which is not a probability")
-        return float(logit(np.clip(share, 1e-9, 1 - 1e-9)))
+    def _thorax_input(self, thorax: Thorax, change: Augmentation | None) -> Planes:
+        size = self.backbone.size
+        if not change:
+            return network_planes(*thorax.square(size))
+        crop, lungs = (change.moved(each, size) for each in thorax.square(working_size(size)))
+        planes = network_planes(crop, lungs)
+        planes[0] **= change.gamma  # last, or normalising the tone would undo it
+        return planes
 
-
-class Reading:
-    """Runs each network on one image when first asked, and not again."""
-
-    def __init__(self, classifiers: Sequence[Classifier], radiograph: Radiograph) -> None:
-        self.base = classifiers[0].member.name
-        self._classifiers = {classifier.member.name: classifier for classifier in classifiers}
-        self._radiograph = radiograph
-        self._predictions: dict[str, Prediction] = {}
-
-    def prediction(self, member: str) -> Prediction:
-        if member not in self._predictions:
-            classifier = self._classifiers[member]
-            self._predictions[member] = classifier(self._radiograph.square(classifier.member.size))
-        return self._predictions[member]
-
-    def logit(self, member: str) -> float:
-        return self.prediction(member).logit
-
-    @cached_property
-    def augmented_logits(self) -> Sequence[float]:
-        classifier = self._classifiers[self.base]
-        copies = augmented(self._radiograph, classifier.member.size)
-        return (self.logit(self.base), *(classifier(copy).logit for copy in copies))
-
-    def auxiliary(self) -> dict[str, float]:
-        """The mean logit for each other finding, over the members that learned it."""
-        learned = [self.prediction(name).auxiliary for name in self._classifiers]
-        names = dict.fromkeys(name for each in learned for name in each)
+    def _maps(self, output: NDArray[np.float32] | None, box: Box | None) -> dict[str, EvidenceMap]:
+        backbone = self.backbone
+        if output is None or output.ndim < 3:
+            return {}
+        maps = output.reshape(-1, *output.shape[-2:])
         return {
-            name: float(np.mean([each[name] for each in learned if name in each])) for name in names
+            finding: EvidenceMap(maps[column], box, backbone.map_method)
+            for finding, column in backbone.heads.items()
+            if column < len(maps)
         }
 
-    def scores(self) -> Scores:
-        logits = {name: self.logit(name) for name in self._classifiers}
-        return Scores(self.base, logits, self.augmented_logits)
+    def _logit(self, scores: NDArray[np.float32], column: int) -> float:
+        name, output = self.backbone.name, self.backbone.output
+        if column >= len(scores):
+            raise BundleError(f"{name}: gives {len(scores)} values, so has no index {column}")
+        if output == "logit":
+            return float(scores[column])
+        shares = softmax(scores.astype(np.float64)) if output == "softmax" else scores
+        if not 0 <= (share := float(shares[column])) <= 1:
+            raise BundleError(f"{name}: gives {share:.3g}, which is not a probability")
+        return float(logit(np.clip(share, 1e-9, 1 - 1e-9)))

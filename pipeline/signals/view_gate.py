@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.anatomy.frame import exposed_area
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.manifest import Gate
 from pipeline.models.runtime import ONE_CORE, Network, Runtime
@@ -27,12 +28,15 @@ class View:
 class ViewGate:
     def __init__(self, folder: Path, gate: Gate, runtime: Runtime = ONE_CORE) -> None:
         self._network = Network(folder / gate.file, runtime)
-        self._size = gate.size
+        self._size, self._trimmed = gate.size, gate.trimmed
 
     def __call__(self, radiograph: Radiograph) -> View:
         if problem := _plain_fault(radiograph):
             return View(None, problem)
-        score = self._network(radiograph.square(self._size)[None] / np.float32(255))[0].item()
+        if self._trimmed:
+            radiograph = Radiograph(radiograph.canvas[exposed_area(radiograph.canvas).slices])
+        plane = radiograph.square(self._size)[None] / np.float32(255)
+        score = self._network.first_output(plane).item()
         return View(score, None if score > 0 else "the pixels do not show an upright frontal chest")
 
 

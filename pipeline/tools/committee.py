@@ -1,10 +1,24 @@
 """The committee: its members' votes, and their pooled probability."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from pipeline.models.tuning import Thresholds, Tuning
-from pipeline.routing.evidence import Poll
-from pipeline.signals.classifier import Scorer
+from pipeline.signals.scores import Scorer
+
+
+@dataclass(frozen=True)
+class Poll:
+    """Of the members that have been asked, the base classifier among them."""
+
+    probabilities: Mapping[str, float]
+    votes: Mapping[str, bool]
+    pooled: float
+    size: int
+    """Of the whole committee."""
+
+    def agreement(self, label: bool) -> float:
+        return sum(vote == label for vote in self.votes.values()) / self.size
 
 
 def poll(members: Sequence[str], scorer: Scorer, tuning: Tuning, thresholds: Thresholds) -> Poll:

@@ -1,10 +1,16 @@
 """Test-time augmentation: does the base classifier hold its answer under mild changes?"""
 
 import math
+from dataclasses import dataclass
 
 from pipeline.models.tuning import Tuning
-from pipeline.routing.evidence import Augmented
-from pipeline.signals.classifier import Scorer
+from pipeline.signals.scores import Scorer
+
+
+@dataclass(frozen=True)
+class Augmented:
+    mean: float
+    spread: float
 
 
 def augment(scorer: Scorer, tuning: Tuning) -> Augmented:

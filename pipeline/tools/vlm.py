@@ -9,7 +9,6 @@ import cv2
 
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.language.text import Fault, ModelError, tame
-from pipeline.routing.evidence import Opinion
 
 if TYPE_CHECKING:
     from pipeline.language.client import Client
@@ -23,6 +22,16 @@ LABEL|CONF|EXPLANATION
 ===END===
 CONF is the probability of {finding}, from 0 to 1. LABEL is 1 if CONF is 0.5 or more, else 0.
 EXPLANATION is one short sentence on what you see."""
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """The vision-language model's, or why there is none."""
+
+    label: bool | None = None
+    probability: float | None = None
+    explanation: str = ""
+    fault: Fault | None = None
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.base.progress import Track
 from pipeline.ingest.radiograph import Grey
 from pipeline.ingest.sources import read_radiograph
-from pipeline.progress import Track
 
 SMALLEST_SIDE = 384  # room to zoom in without blurring
 

@@ -4,9 +4,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.evaluation.labels import Example
+from pipeline.datasets.labels import Example
+from pipeline.datasets.splits import cross_validation
 from pipeline.evaluation.observe import Observations, observe
-from pipeline.evaluation.splits import cross_validation
 from pipeline.training.job import TrainingJob
 from pipeline.triage import Pipeline
 from pipeline.triage_settings import TriageSettings

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pipeline.progress import Track, silent
+from pipeline.base.progress import Track, silent
 
 CHECKPOINT_EVERY = 25
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from pipeline.evaluation.labels import Example, auxiliary_truth
+from pipeline.datasets.labels import Example, auxiliary_truth
 from pipeline.training import augment
 from pipeline.training.cache import ImageCache
 from pipeline.training.descent import Bench, Course, descend

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from pipeline.evaluation.labels import Example
-from pipeline.progress import Track
+from pipeline.base.progress import Track
+from pipeline.datasets.labels import Example
 from pipeline.training.gate_examples import CHEST, GateExample, gate_examples
 from pipeline.training.network_recipe import Backbone
 from pipeline.training.networks import Dinov2

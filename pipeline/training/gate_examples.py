@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from pipeline.errors import DataError
+from pipeline.base.errors import DataError
 from pipeline.ingest.radiograph import Grey, resize
 from pipeline.ingest.sources import find_files, read_radiograph
 from pipeline.training import augment

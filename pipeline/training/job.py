@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pipeline.errors import SettingsError
-from pipeline.evaluation.bundle_calibration import as_films, require_both_classes, score, tune
-from pipeline.evaluation.labels import Example, tally
-from pipeline.evaluation.reference_fit import fit_bundle_reference
-from pipeline.evaluation.skills import measure_skills
-from pipeline.evaluation.splits import Part, Split
+from pipeline.base.errors import SettingsError
+from pipeline.calibration.bundle_calibration import as_films, require_both_classes, score, tune
+from pipeline.calibration.reference_fit import fit_bundle_reference
+from pipeline.calibration.skills import measure_skills
+from pipeline.datasets.labels import Example, tally
+from pipeline.datasets.splits import Part, Split
 from pipeline.ingest.sources import read_radiograph
 from pipeline.models.bundle import SHIPPED, Bundle, new_bundle_folder, open_bundle, seal_bundle
 from pipeline.models.controllers import Controllers

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from pipeline.base.settings import Strict
 from pipeline.models.manifest import MEMBER_NAME
-from pipeline.settings import Strict
 
 
 class Backbone(Strict):

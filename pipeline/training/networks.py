@@ -7,7 +7,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 from pipeline.training.network_recipe import Backbone, SegmenterRecipe
 
 

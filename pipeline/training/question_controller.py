@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
+from pipeline.base.verdict import Cause, Outcome, Verdict
 from pipeline.models.controllers import Policy
 from pipeline.models.manifest import Finding
 from pipeline.questions import graph
@@ -17,7 +18,6 @@ from pipeline.questions.memory import CONTAINERS, Lungs, Memory, OtherFinding, P
 from pipeline.questions.synthesiser import synthesise
 from pipeline.training.problems import Ending, Node, explore, tabulate
 from pipeline.training.three_stages import train_policy
-from pipeline.verdict import Cause, Outcome, Verdict
 
 _LOCAL_COST, _VLM_COST = 0.15, 0.25
 _ALONE: list[Topic] = [topic for topic in Topic if topic is not Topic.PLACE]

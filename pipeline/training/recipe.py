@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
+from pipeline.base.settings import Strict, explain, read_toml
 from pipeline.models.manifest import MEMBER_NAME, Finding
-from pipeline.settings import Strict, explain, read_toml
 from pipeline.training.network_recipe import Backbone, LungRecipe, MemberRecipe, SegmenterRecipe
 
 BUILT_IN = Path(__file__).with_name("recipes")

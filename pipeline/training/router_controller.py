@@ -8,18 +8,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pipeline.evaluation.operating_points import Film
+from pipeline.base.progress import Track
+from pipeline.calibration.operating_points import Film
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.controllers import RouterControllers, Variant
 from pipeline.models.manifest import Member
 from pipeline.models.tuning import Mode, Tuning
-from pipeline.progress import Track
 from pipeline.routing import guardrail
-from pipeline.routing.evidence import Action, Evidence, Familiarity, ask_member
+from pipeline.routing.evidence import Action, Distribution, Evidence, ask_member
 from pipeline.routing.learned import cost_of, features, moves_of
 from pipeline.routing.loop import Situation
 from pipeline.routing.rules import rule_router
-from pipeline.signals.classifier import Classifier, Reading
+from pipeline.signals.classifier import Classifier
+from pipeline.signals.reading import Reading
 from pipeline.training.problems import Ending, Node, explore, tabulate
 from pipeline.training.three_stages import STOP, Problem, train_policy
 
@@ -59,11 +60,11 @@ def train_router(
     )
     # A new hospital's films are all unfamiliar, and a site may choose any mode.
     situations = [
-        (Situation(film.scores, familiarity, tuning, tuning.modes[mode]), film.positive)
+        (Situation(film.scores, distribution, tuning, tuning.modes[mode]), film.positive)
         for film in films
-        for mode, familiarity in (
-            (Mode.DEFAULT, film.familiarity),
-            (list(Mode)[rng.integers(3)], list(Familiarity)[rng.choice(3, p=(0.35, 0.6, 0.05))]),
+        for mode, distribution in (
+            (Mode.DEFAULT, film.distribution),
+            (list(Mode)[rng.integers(3)], list(Distribution)[rng.choice(3, p=(0.35, 0.6, 0.05))]),
         )
     ]
     problem = tabulate((_graph(*each, shell) for each in situations), moves_of(members))

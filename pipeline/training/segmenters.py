@@ -10,8 +10,8 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
 
-from pipeline.errors import DataError
-from pipeline.explain.lungs import implausibility, two_largest
+from pipeline.anatomy.lungs import implausibility, two_largest
+from pipeline.base.errors import DataError
 from pipeline.ingest.radiograph import Grey
 from pipeline.ingest.sources import find_files, read_radiograph
 from pipeline.training import augment

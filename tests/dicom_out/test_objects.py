@@ -10,10 +10,10 @@ from pydicom.datadict import dictionary_VR
 from dicom_out import codes
 from dicom_out.options import Prefixes, ResultOptions
 from dicom_out.study import ALWAYS_COPIED
-from node.case_files import case_files
 from node.demo.films import sample_path, with_haze
+from node.results.files import case_files
+from pipeline.base.verdict import Cause, Outcome, Verdict
 from pipeline.ingest.sources import source_header
-from pipeline.verdict import Cause, Outcome, Verdict
 from tests.support import needs
 from tests.support.films import frontal, reread, saved
 from tests.support.orthanc import running_orthanc
@@ -46,16 +46,19 @@ HEADERS = {
 @pytest.fixture(scope="module")
 def positive(pipeline, chest):
     case = pipeline.run(with_haze(chest))
-    assert case.verdict.outcome == "positive"
+    assert case.first_verdict.outcome == "positive"
     return case
 
 
 def with_verdict(case, outcome, cause=Cause.ACCEPTED, label=None):
     return replace(
         case,
-        findings=replace(
-            case.findings, verdict=Verdict(outcome, cause, "The reason.", label, 0.25)
-        ),
+        assessments={
+            "edema": replace(
+                case.assessments["edema"],
+                verdict=Verdict(outcome, cause, "The reason.", label, 0.25),
+            )
+        },
     )
 
 
@@ -175,8 +178,8 @@ def test_a_positives_report_says_it_all_and_is_unverified(positive, chest):
         "POSITIVE",
         "AT-CXR Node",
     )
-    assert found["122157"] == pytest.approx(positive.verdict.probability, abs=1e-4)
-    assert found["DISTANCE"] == pytest.approx(positive.findings.signals.distance, abs=1e-4)
+    assert found["122157"] == pytest.approx(positive.first_verdict.probability, abs=1e-4)
+    assert found["DISTANCE"] == pytest.approx(positive.signals.distance, abs=1e-4)
     assert found["STEPS"].endswith("accept, POST_ACCEPT")
     for words in (
         "radiologist must still read",

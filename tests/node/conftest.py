@@ -3,12 +3,12 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from node.cluster import ClusterSettings
+from node.config.cluster import ClusterSettings
 from node.demo.films import with_haze
 from node.intake.admission import Admission
-from node.intake.spool import Spool
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
+from node.storage.spool import Spool
 from tests.support.films import frontal, upside_down
 from tests.support.nodes import config
 from tests.support.rig import Rig

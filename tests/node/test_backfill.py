@@ -11,14 +11,14 @@ from pydicom import dcmread, uid
 
 from node.backfill import run, wanted
 from node.backfill.pacing import Pacer
-from node.case_examples import by_accession
 from node.demo.films import sample_path, with_haze
+from node.labels.examples import by_accession
 from node.ledger.cases import Completion
 from node.ledger.overview import case_row
 from node.ledger.reviews import Review, Sample, save_review
-from node.retention import Retention
-from pipeline.errors import DataError
-from pipeline.verdict import Cause, Outcome, Verdict
+from node.operations.retention import Retention
+from pipeline.base.errors import DataError
+from pipeline.base.verdict import Cause, Outcome, Verdict
 from tests.support.command import ATCXR, atcxr, free_port, started
 from tests.support.films import encoded, frontal
 from tests.support.ledgers import add_result

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from node.config_file import load_config
-from pipeline.errors import SettingsError
+from node.config.file import load_config
+from pipeline.base.errors import SettingsError
 from tests.support.command import atcxr
 from tests.support.nodes import config_file
 

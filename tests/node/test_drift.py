@@ -4,13 +4,13 @@ import time
 
 import pytest
 
-from node.drift.alerts import Expected, Film, Signal
-from node.drift.watch import DriftWatch, current_alerts
 from node.ledger.tallies import recent_weeks
+from node.operations.drift import Expected, Film, Signal
+from node.operations.drift_watch import DriftWatch, current_alerts
+from pipeline.base.verdict import Outcome
 from pipeline.ingest.sources import read_radiograph
 from pipeline.models.tuning import Rates
 from pipeline.triage_settings import TriageSettings
-from pipeline.verdict import Outcome
 from tests.support.command import atcxr
 from tests.support.films import frontal
 from tests.support.ledgers import add_result

@@ -13,13 +13,13 @@ import pytest
 from pynetdicom.association import Association
 from pynetdicom.dimse_primitives import C_ECHO
 
-from node import hardening
-from node.delivery.association import Caller
-from node.delivery.destinations import DicomDestination
+from node.config.destinations import DicomDestination
 from node.demo.modality import push
 from node.intake import doorway
 from node.intake.incoming import IncomingFile
-from node.network import VERIFICATION
+from node.net import hardening
+from node.net.association import Caller
+from node.net.entity import VERIFICATION
 from tests.support import nodes
 from tests.support.films import frontal
 from tests.support.wire import (

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from node.config import Config
-from node.config_text import SECTIONS
-from node.reference_docs import pages
-from pipeline.secret import Secret
-from pipeline.settings import _models_in
+from node.config.sections import Config
+from node.config.text import SECTIONS
+from node.reference.pages import pages
+from pipeline.base.secret import Secret
+from pipeline.base.settings import _models_in
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "config/README.md", *sorted((ROOT / "docs").glob("*.md"))]

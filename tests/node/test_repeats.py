@@ -7,8 +7,8 @@ from pydicom.encaps import encapsulate
 from node.ledger.audit import read_events
 from node.ledger.overview import case_row
 from node.ledger.status import failed_cases
-from node.reprocess import reprocess
-from pipeline.errors import DataError
+from node.operations.reprocess import reprocess
+from pipeline.base.errors import DataError
 from tests.support.command import free_port
 from tests.support.films import reread
 from tests.support.nodes import archive, pacs

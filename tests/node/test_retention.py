@@ -1,6 +1,6 @@
 import threading
 
-from node.retention import Retention
+from node.operations.retention import Retention
 from tests.support.nodes import archive, pacs
 from tests.support.servers import on_both_databases
 

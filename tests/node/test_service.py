@@ -11,14 +11,14 @@ import sqlalchemy as sa
 from PIL import Image
 from pydicom import uid
 
-from node.config_file import load_config
+from node.config.file import load_config
 from node.demo.films import with_haze
 from node.demo.modality import push
 from node.ledger.cases import Cases
 from node.ledger.overview import finished_cases
 from node.ledger.tables import deliveries
 from node.service import running_node
-from pipeline.errors import AtcxrError
+from pipeline.base.errors import AtcxrError
 from tests.support.command import ATCXR, atcxr, free_port, started
 from tests.support.films import encoded, frontal, saved, upside_down
 from tests.support.nodes import archive, config, config_file, pacs

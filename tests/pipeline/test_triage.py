@@ -35,14 +35,17 @@ NOT_CHESTS = {
 @pytest.mark.parametrize("name", NOT_CHESTS)
 def test_what_is_no_upright_chest_gets_no_label(pipeline, chest, name):
     pixels = np.ascontiguousarray(NOT_CHESTS[name](chest))
-    silent, claimed = pipeline.run(pixels).verdict, pipeline.run(frontal(pixels)).verdict
+    silent, claimed = (
+        pipeline.run(pixels).first_verdict,
+        pipeline.run(frontal(pixels)).first_verdict,
+    )
     assert (silent.outcome, silent.label, silent.probability) == ("not_assessed", None, None)
     assert (claimed.outcome, claimed.cause, claimed.label) == ("abstain", "view_mismatch", None)
 
 
 def test_a_lateral_whose_header_names_no_view_does_not_raise_priority(pipeline, data):
     pixels = read_radiograph(data / "dicom/chest_lateral_ge_dx_14bit_j2k_ct_window.dcm").pixels
-    assert pipeline.run(frontal(pixels, ViewPosition="")).verdict.outcome == "not_assessed"
+    assert pipeline.run(frontal(pixels, ViewPosition="")).first_verdict.outcome == "not_assessed"
 
 
 @pytest.mark.parametrize(
@@ -58,7 +61,7 @@ def test_a_lateral_whose_header_names_no_view_does_not_raise_priority(pipeline, 
 )
 def test_the_gate_stops_other_examinations_without_their_headers(pipeline, data, name):
     assert (
-        pipeline.run(read_radiograph(data / f"dicom/{name}.dcm").pixels).verdict.cause
+        pipeline.run(read_radiograph(data / f"dicom/{name}.dcm").pixels).first_verdict.cause
         == "not_frontal_chest"
     )
 
@@ -76,7 +79,7 @@ def test_every_vendor_file_gets_the_right_outcome(pipeline, data):
         "": "not_a_radiograph",
     }
     files = sorted((data / "dicom").glob("*.dcm"))
-    verdicts = {file.name: pipeline.run(file).verdict for file in files}
+    verdicts = {file.name: pipeline.run(file).first_verdict for file in files}
     found = {
         name: "judged" if v.probability is not None else v.cause for name, v in verdicts.items()
     }
@@ -90,6 +93,6 @@ def test_a_fault_inside_the_pipeline_is_not_assessed_and_quotes_nothing(
     pipeline, chest, monkeypatch
 ):
     monkeypatch.setattr("pipeline.triage.route", lambda *_: int("Doe^Jane"))
-    verdict = pipeline.run(chest).verdict
+    verdict = pipeline.run(chest).first_verdict
     assert (verdict.outcome, verdict.cause) == ("not_assessed", "failed")
     assert "Doe" not in verdict.reason

@@ -5,7 +5,7 @@ import uuid
 
 from node.ledger.arrivals import Arrival
 from node.ledger.cases import Cases, Completion
-from pipeline.verdict import Cause, Outcome, Verdict
+from pipeline.base.verdict import Cause, Outcome, Verdict
 
 
 def add_result(ledger, outcome, *, ago=0, probability=None, far=None, calibration=None, **arrival):

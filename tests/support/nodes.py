@@ -3,7 +3,7 @@
 import threading
 from contextlib import contextmanager
 
-from node.config import Config
+from node.config.sections import Config
 from node.demo.archive import running_archive
 
 

@@ -8,12 +8,12 @@ import sqlalchemy as sa
 from node.delivery.outbox import Outbox
 from node.delivery.senders import sender_for
 from node.intake.admission import Admission
-from node.intake.spool import Spool
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.overview import case_row
 from node.ledger.tables import deliveries, results
+from node.storage.spool import Spool
 from node.workers.work import Worker
 from tests.support.films import saved
 

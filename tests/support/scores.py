@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import logit
 
-from pipeline.evaluation.operating_points import Film
-from pipeline.models.tuning import Band, Curve, Mode, Thresholds, Tuning
-from pipeline.routing.evidence import Familiarity
-from pipeline.signals.classifier import Scores
+from pipeline.calibration.operating_points import Film
+from pipeline.models.tuning import Band, Mode, Platt, Thresholds, Tuning
+from pipeline.routing.evidence import Distribution
+from pipeline.signals.scores import Scores
 
 NAMES = ("a", "b", "c", "d")
 PAPER = Thresholds(
@@ -18,9 +18,9 @@ PAPER = Thresholds(
 )
 TUNING = Tuning(
     prevalence=0.5,
-    members=dict.fromkeys(NAMES, Curve()),
+    members=dict.fromkeys(NAMES, Platt()),
     weights=dict.fromkeys(NAMES, 0.25),
-    committee=Curve(),
+    committee=Platt(),
     modes=dict.fromkeys(Mode, PAPER),
 )
 
@@ -41,5 +41,5 @@ def simulated_films(negatives, positives, seed, names=NAMES):
         made = Scores(
             names[0], dict(zip(names, logits, strict=True)), list(logits[0] + rng.normal(0, 0.1, 4))
         )
-        films.append(Film(made, Familiarity.at(rng.random(), 0.95), f"p{number}", positive))
+        films.append(Film(made, Distribution.at(rng.random(), 0.95), f"p{number}", positive))
     return films

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pydicom import Dataset, uid
 from pynetdicom.dsutils import encode
 
-from node.config import NodeSettings
+from node.config.sections import NodeSettings
 from node.intake.scp import StorageScp
 from node.threads import threads
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.errors import ImageError
+from pipeline.base.errors import ImageError
 from pipeline.ingest.radiograph import Grey, check_pixel_count
 from pipeline.signals.radiomics import cooccurrence, first_order, kernel, texture
 

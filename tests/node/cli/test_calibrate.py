@@ -87,7 +87,7 @@ def test_what_the_node_has_seen_is_enough_without_its_pixels(rig, labelled, tmp_
 def test_half_of_another_hospital_calibrates_the_other_half(pipeline, data):
     images = site_shift.second_site_images(pipeline)
     assert len(images) >= 0.98 * 173  # the view gate passed them
-    assert site_shift.share_beyond(images, pipeline.reference) > 0.5
+    assert site_shift.share_beyond(images, pipeline.calibration.reference) > 0.5
     for named in (True, False):
         assert np.mean(site_shift.halves(pipeline, images, named=named)) <= 0.10
 

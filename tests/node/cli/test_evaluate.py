@@ -17,7 +17,7 @@ PAPERS_SIX = {
 def test_the_report_has_every_system_protocol_mode_and_plot(labelled, tmp_path):
     assert atcxr("evaluate", *labelled, "--out", tmp_path).code == 0
     evaluation = json.loads((tmp_path / "evaluation.json").read_text())
-    members = {f"member {member.name}" for member in open_bundle().manifest.members}
+    members = {f"member {member.name}" for member in open_bundle().manifest.backbones}
     assert {name: p["images"] for name, p in evaluation["protocols"].items()} == {
         "no_finding": 40,
         "all_comers": 40,

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from dicom_out.options import ResultOptions
-from node.case_files import case_files
 from node.demo.films import with_haze
 from node.ledger.reviews import Review, Sample, save_review
+from node.results.files import case_files
 from pipeline.ingest.sources import read_radiograph
 from pipeline.models.bundle import open_bundle
 from pipeline.triage import Pipeline
@@ -46,7 +46,7 @@ def test_a_bundle_for_effusion_trains_and_serves_with_no_code_change(
     assert (tmp_path / "bundle/evaluation/evaluation.html").exists()
     pipeline = Pipeline(TriageSettings(bundle=tmp_path / "bundle"))
     clear, hazy = pipeline.run(chest), pipeline.run(with_haze(chest))
-    assert clear.verdict.probability < 0.5 < hazy.verdict.probability
+    assert clear.first_verdict.probability < 0.5 < hazy.first_verdict.probability
     report = case_files(hazy, frontal(chest), ResultOptions())["report.dcm"]
     assert (
         b"60046008" in report,

@@ -12,7 +12,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from node.demo.modality import push
-from node.drift.alerts import Expected
+from node.operations.drift import Expected
 from pipeline.triage_settings import TriageSettings
 from tests.support.browser import chromium_page
 from tests.support.command import ATCXR, free_port, started

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from node.case_examples import from_reviews
+from node.labels.examples import from_reviews
 from node.ledger.audit import read_events
-from node.retention import Retention
-from pipeline.evaluation.labels import read_labels
+from node.operations.retention import Retention
+from pipeline.datasets.labels import read_labels
 from tests.support.command import atcxr
 from tests.support.ledgers import add_result
 from tests.support.servers import on_both_databases

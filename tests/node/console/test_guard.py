@@ -6,7 +6,7 @@ import argon2
 import pytest
 from pydantic import ValidationError
 
-from node.console.settings import ConsoleSettings
+from node.config.console import ConsoleSettings
 from node.ledger.audit import read_events
 from tests.support.command import atcxr
 from tests.support.ledgers import add_result

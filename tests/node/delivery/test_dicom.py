@@ -8,7 +8,7 @@ import pytest
 from pydicom import uid
 from pynetdicom import AE, evt
 
-from node.config import RetrySettings
+from node.config.sections import RetrySettings
 from node.delivery.outbox import backoff
 from node.delivery.sender import UnreachableError
 from tests.support.command import free_port

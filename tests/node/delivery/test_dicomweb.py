@@ -4,7 +4,7 @@ import pytest
 
 from node.delivery.sender import UnreachableError
 from node.delivery.senders import sender_for
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 from tests.support import needs
 from tests.support.command import free_port
 from tests.support.orthanc import running_orthanc

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives import serialization
 
+from node.config.tls import ServerTls
 from node.delivery.sender import UnreachableError
-from node.tls import ServerTls
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 from tests.support import needs
 from tests.support.command import free_port, started
 from tests.support.nodes import pacs

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from node.config import NodeSettings
+from node.config.sections import NodeSettings
 from node.demo.modality import push
 from node.intake.access import exposure_warning
 from node.ledger.audit import read_events
@@ -80,7 +80,7 @@ def test_a_radiograph_over_the_limit_is_refused_and_anything_else_is_skipped(
         assert push(frontal(large), scp.port) == 0xC001
         assert push(frontal(large, SOPClassUID=uid.BreastTomosynthesisImageStorage), scp.port) == 0
     [stub] = admitted()
-    assert (stub.stat().st_size < 1000, pipeline.run(stub).verdict.cause) == (
+    assert (stub.stat().st_size < 1000, pipeline.run(stub).first_verdict.cause) == (
         True,
         "not_a_radiograph",
     )

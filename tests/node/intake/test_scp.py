@@ -5,13 +5,13 @@ import pytest
 from pydicom import dcmread, uid
 from pynetdicom import AE, build_context
 
-from node.config import NodeSettings
+from node.config.sections import NodeSettings
 from node.demo.films import sample_path
 from node.demo.modality import push
 from node.intake.scp import StorageScp
 from node.ledger.cases import Cases
 from node.threads import threads
-from pipeline.errors import SettingsError
+from pipeline.base.errors import SettingsError
 from tests.support.films import frontal
 
 

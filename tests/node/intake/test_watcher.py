@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 from pydicom import uid
 
-from node.config import WatchSettings
+from node.config.sections import WatchSettings
 from node.intake.watcher import FolderWatcher
 from tests.support.films import encoded, frontal
 

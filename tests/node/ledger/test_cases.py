@@ -12,8 +12,8 @@ from node.ledger.database import connect, open_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.overview import finished_cases
 from node.ledger.tables import metadata
-from pipeline.errors import SettingsError
-from pipeline.verdict import Cause, Outcome, Verdict
+from pipeline.base.errors import SettingsError
+from pipeline.base.verdict import Cause, Outcome, Verdict
 from tests.support.servers import on_both_databases
 
 pytestmark = on_both_databases

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from node.demo.films import with_haze
-from pipeline.explain.cam import grad_cam
+from pipeline.explain.heat import grad_cam
 from pipeline.ingest.radiograph import resize
 
 
@@ -18,5 +18,5 @@ def test_a_hot_cell_lies_at_the_same_share_of_a_film_of_any_shape(shape):
 def test_the_heat_lies_over_the_hazy_lung_of_a_tall_film(pipeline, chest, side):
     film = resize(chest, 380, 600)
     film[side] = with_haze(film)[side]
-    heat = pipeline.run(film, explain=True).findings.explanation.heat_map
+    heat = pipeline.run(film, explain=True).explanation.heat_maps.get("edema")
     assert heat[side].sum() > 0.6 * heat.sum()

@@ -6,12 +6,12 @@ from PIL import Image
 
 from benchmarks import explanations
 from node.demo.films import with_haze
-from pipeline.errors import BundleError
-from pipeline.explain.lungs import implausibility
+from pipeline.anatomy.lungs import implausibility
+from pipeline.base.errors import BundleError
 from pipeline.explain.lwi import WhitenessMeter
 from pipeline.explain.ribs import RidgeRibs, fill_ribs
+from pipeline.explain.settings import ExplainSettings
 from pipeline.ingest.radiograph import resize
-from pipeline.triage_settings import ExplainSettings
 from tests.support.command import atcxr
 from tests.support.networks import brighter_than, inpainter
 
@@ -114,8 +114,12 @@ def test_a_failed_mask_gives_no_index_says_why_and_keeps_the_verdict(
 ):
     monkeypatch.setattr(pipeline.whiteness, "lungs", lungs)
     case = pipeline.run(with_haze(chest))
-    explanation = case.findings.explanation
-    assert (case.verdict.outcome, explanation.lwi, explanation.heat_map is None) == (
+    explanation = case.explanation
+    assert (
+        case.first_verdict.outcome,
+        explanation.lwi,
+        explanation.heat_maps.get("edema") is None,
+    ) == (
         "positive",
         None,
         False,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pipeline.errors import ImageError
+from pipeline.base.errors import ImageError
 from pipeline.ingest.sources import open_source
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 from pydicom import dcmread, uid
 
 from node.demo.films import sample_path
-from pipeline.errors import ImageError
+from pipeline.base.errors import ImageError
 from pipeline.ingest.radiograph import resize
 from pipeline.ingest.rendering import render
 from pipeline.ingest.sources import open_source

@@ -5,7 +5,7 @@ import pytest
 from pipeline.language.client import Client
 from pipeline.language.endpoints import LlmSettings
 from pipeline.models.tuning import Mode
-from pipeline.routing.evidence import Familiarity
+from pipeline.routing.evidence import Distribution
 from pipeline.routing.llm import LlmRouter
 from pipeline.routing.loop import Situation, route
 from tests.support.chat import HANG, chat_server, step
@@ -13,7 +13,7 @@ from tests.support.command import free_port
 from tests.support.scores import PAPER, TUNING, scores
 
 UNFAMILIAR_POSITIVE = Situation(
-    scores(0.9, None, (0.9, 0.9, 0.9)), Familiarity.OUT_OF_DISTRIBUTION, TUNING, PAPER
+    scores(0.9, None, (0.9, 0.9, 0.9)), Distribution.OUT_OF_DISTRIBUTION, TUNING, PAPER
 )
 
 

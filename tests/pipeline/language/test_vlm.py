@@ -7,13 +7,13 @@ import pytest
 from pydantic import ValidationError
 
 from dicom_out.options import ResultOptions
-from node.case_files import case_files
+from node.results.files import case_files
+from pipeline.advisers import Advisers
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.language.client import Client
 from pipeline.language.endpoints import VlmSettings
-from pipeline.routing.choice_of_router import Advisers
-from pipeline.routing.evidence import Choice, Opinion
-from pipeline.tools.vlm import Vlm
+from pipeline.routing.evidence import Choice
+from pipeline.tools.vlm import Opinion, Vlm
 from tests.support.chat import chat_server, line, step
 from tests.support.command import atcxr
 from tests.support.films import frontal, saved
@@ -69,12 +69,16 @@ def test_it_gets_pixels_with_no_header_and_its_words_are_bounded(asking, chest):
     )
     assert (cv2.imdecode(np.frombuffer(png, np.uint8), 0) == chest).all()
     assert "MARKER" not in json.dumps(server.requests) + png.decode("latin-1")
-    assert (case.verdict.outcome, case.verdict.label, case.verdict.decided_by) == (
+    assert (
+        case.first_verdict.outcome,
+        case.first_verdict.label,
+        case.first_verdict.decided_by,
+    ) == (
         "abstain",
         True,
         "vlm",
     )
-    assert "<b>" not in case.verdict.reason  # which is logged
+    assert "<b>" not in case.first_verdict.reason  # which is logged
     assert 20 < case_files(case, film, ResultOptions())["report.dcm"].count(b"? <b>") <= 40
 
 
@@ -85,7 +89,7 @@ def test_an_image_marked_as_having_burned_in_text_is_never_sent(asking, chest):
         [],
         "image marked as having burned-in text",
     )
-    assert case.verdict.reason.endswith("The classifier suggests no pulmonary edema.")
+    assert case.first_verdict.reason.endswith("The classifier suggests no pulmonary edema.")
 
 
 def test_evaluate_scores_the_vlm_alone(labelled, tmp_path):

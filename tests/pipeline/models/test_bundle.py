@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from pipeline.errors import BundleError
+from pipeline.base.errors import BundleError
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.bundle import CARD, SHIPPED, open_bundle
 from pipeline.models.card import model_card

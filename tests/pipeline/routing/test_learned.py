@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from node.demo.films import with_haze
+from pipeline.base.progress import silent
+from pipeline.calibration.operating_points import fit_modes, fit_probabilities
 from pipeline.evaluation.frontier import EVERYTHING, RULES, passages
-from pipeline.evaluation.operating_points import fit_modes, fit_probabilities
 from pipeline.models.controllers import Variant
-from pipeline.progress import silent
+from pipeline.results.trace import trace
 from pipeline.routing.loop import Situation
-from pipeline.trace import trace
 from pipeline.triage import Pipeline
 from pipeline.triage_settings import TriageSettings
 from tests.support import needs
@@ -40,7 +40,7 @@ def test_the_three_stages_learn_to_trade_cost_for_agreement_with_running_everyth
     costs = {"member:a": 1, "member:b": 1, "member:c": 2, "member:d": 4, "tta": 3}
     controllers = train_router(seen, tuning, costs, 0, 160, silent)
     ways = [
-        passages(Situation(f.scores, f.familiarity, tuning, tuning.modes["default"]), controllers)
+        passages(Situation(f.scores, f.distribution, tuning, tuning.modes["default"]), controllers)
         for f in unseen
     ]
 

@@ -4,17 +4,18 @@ from hypothesis import strategies as st
 
 from pipeline.models.tuning import Band
 from pipeline.routing import loop
-from pipeline.routing.evidence import Action, Choice, Familiarity, Opinion, ask_member
+from pipeline.routing.evidence import Action, Choice, Distribution, ask_member
 from pipeline.routing.rules import rule_router
 from pipeline.routing.wording import to_verdict
+from pipeline.tools.vlm import Opinion
 from tests.support.scores import NAMES, PAPER, TUNING, scores
 
-IN, OUT, FAR = Familiarity
+IN, OUT, FAR = Distribution
 SHAKY = [0.9, 0.6, 0.9, 0.7]
 
 
-def route(made, familiarity, tuning, thresholds, router=rule_router, vlm=None):
-    return loop.route(loop.Situation(made, familiarity, tuning, thresholds, vlm), router)
+def route(made, distribution, tuning, thresholds, router=rule_router, vlm=None):
+    return loop.route(loop.Situation(made, distribution, tuning, thresholds, vlm), router)
 
 
 def wishing(*moves):
@@ -23,7 +24,7 @@ def wishing(*moves):
 
 
 @pytest.mark.parametrize(
-    ("made", "familiarity", "path", "outcome", "label"),
+    ("made", "distribution", "path", "outcome", "label"),
     [
         (scores(0.9), IN, "accept", "positive", True),
         (scores(0.1), IN, "accept", "negative", False),
@@ -36,8 +37,8 @@ def wishing(*moves):
         (scores(0.99, None, (0.99, 0.99, 0.99)), FAR, "tta moe abstain", "abstain", True),
     ],
 )
-def test_the_rule_router_follows_the_paper(made, familiarity, path, outcome, label):
-    decision = route(made, familiarity, TUNING, PAPER)
+def test_the_rule_router_follows_the_paper(made, distribution, path, outcome, label):
+    decision = route(made, distribution, TUNING, PAPER)
     verdict = to_verdict(decision, "pulmonary edema")
     assert " ".join(step.action for step in decision.steps) == path + " POST_ACCEPT" * (
         outcome == "positive"
@@ -96,17 +97,17 @@ chance = st.floats(0.001, 0.999)
     chance,
     st.lists(chance, min_size=2, max_size=4),
     st.tuples(chance, chance, chance),
-    st.sampled_from(Familiarity),
+    st.sampled_from(Distribution),
     st.lists(st.sampled_from([*Action, *map(ask_member, NAMES), "nonsense"])),
     st.sampled_from([None, Band(negative_below=0.3, positive_above=0.8)]),
     st.sampled_from([0.75, 1]),
 )
 def test_no_router_passes_the_guardrail(
-    base, augmented, others, familiarity, wishes, band, agreement
+    base, augmented, others, distribution, wishes, band, agreement
 ):
     decision = route(
         scores(base, augmented, others),
-        familiarity,
+        distribution,
         TUNING,
         PAPER.model_copy(update={"committee": band, "min_agreement": agreement}),
         wishing(*wishes),
@@ -116,7 +117,7 @@ def test_no_router_passes_the_guardrail(
     assert len(decision.steps) <= 6
     if not decision.accepted:
         return
-    assert (familiarity is FAR, evidence.vlm) == (False, None)
+    assert (distribution is FAR, evidence.vlm) == (False, None)
     if evidence.committee:
         assert sum(vote == label for vote in evidence.committee.votes.values()) >= 4 * agreement
         assert not band or (
@@ -124,5 +125,5 @@ def test_no_router_passes_the_guardrail(
         )
     else:
         probability = evidence.tta.mean if evidence.tta else evidence.probability
-        assert evidence.tta.spread <= 0.05 if evidence.tta else familiarity is IN
+        assert evidence.tta.spread <= 0.05 if evidence.tta else distribution is IN
         assert probability >= 0.6 if label else probability <= 0.4

@@ -11,10 +11,10 @@ from pytorch_grad_cam import GradCAM
 from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 
 from node.demo.films import with_haze
-from pipeline.evaluation.labels import Example
-from pipeline.explain.cam import grad_cam
+from pipeline.base.progress import silent
+from pipeline.datasets.labels import Example
+from pipeline.explain.heat import grad_cam
 from pipeline.models.runtime import Network
-from pipeline.progress import silent
 from pipeline.training import descent
 from pipeline.training.augment import to_plane
 from pipeline.training.cache import ImageCache

@@ -1,0 +1,140 @@
+"""The starter config and the config reference, both written from the settings themselves."""
+
+import json
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from dicom_out.options import Prefixes, ResultOptions
+from node.config import destinations, tls
+from node.config import sections as config
+from node.config.cluster import ClusterSettings
+from node.config.console import ConsoleSettings
+from pipeline.base import product
+from pipeline.explain.settings import ExplainSettings
+from pipeline.ingest.eligibility_rules import EligibilityRules
+from pipeline.language.endpoints import LlmSettings, VlmSettings
+from pipeline.triage_settings import TriageSettings
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    model: type[BaseModel]
+    examples: Mapping[str, object] = field(default_factory=dict)
+    active: tuple[str, ...] = ()
+    """The keys that the starter config sets. It shows the others as comments."""
+    in_starter: bool = True
+    tables: tuple[str, ...] = ()
+    """Keys that the starter config writes as empty tables, to be filled in."""
+
+
+SECTIONS = (
+    Section("[node]", config.NodeSettings, active=("ae_title", "host", "port", "data_dir")),
+    Section(
+        "[[destinations]]",
+        destinations.DicomDestination,
+        {
+            "name": "pacs",
+            "kind": "dicom",
+            "ae_title": "PACS",
+            "host": "127.0.0.1",
+            "port": 4242,
+            "wait_for_source_seconds": 600,
+        },
+        active=("name", "kind", "ae_title", "host", "port"),
+    ),
+    Section(
+        "[[destinations]]",
+        destinations.FolderDestination,
+        {"name": "sorted", "kind": "folder", "path": "sorted"},
+    ),
+    Section(
+        "[[destinations]]",
+        destinations.Hl7Destination,
+        {"name": "worklist", "kind": "hl7", "host": "127.0.0.1", "port": 2575},
+    ),
+    Section(
+        "[[destinations]]", destinations.DicomWebDestination, {"kind": "dicomweb"}, in_starter=False
+    ),
+    Section(
+        "[[destinations]]", destinations.SenderDestination, {"kind": "sender"}, in_starter=False
+    ),
+    Section("[destinations.tls]", tls.ClientTls, in_starter=False),
+    Section("[[peers]]", config.Peer, in_starter=False),
+    Section("[node.tls]", tls.ServerTls, in_starter=False),
+    Section(
+        "[console]",
+        ConsoleSettings,
+        {"proxy_header": "X-Forwarded-User"},
+        active=("port",),
+        tables=("users",),
+    ),
+    Section("[console.tls]", tls.ServerTls, in_starter=False),
+    Section("[retention]", config.RetentionSettings),
+    Section("[watch]", config.WatchSettings, {"path": "inbox"}),
+    Section(
+        "[triage]", TriageSettings, {"bundle": "my-bundle", "site": "site.json"}, active=("mode",)
+    ),
+    Section("[triage.eligibility]", EligibilityRules, in_starter=False),
+    Section("[triage.explain]", ExplainSettings, in_starter=False),
+    Section("[triage.llm]", LlmSettings, in_starter=False),
+    Section("[triage.vlm]", VlmSettings, in_starter=False),
+    Section("[results]", ResultOptions),
+    Section("[results.prefixes]", Prefixes, in_starter=False),
+    Section("[cluster]", ClusterSettings, in_starter=False),
+    Section("[retry]", config.RetrySettings, in_starter=False),
+)
+
+
+def _keys(section: Section) -> Iterator[tuple[str, str, str | None]]:
+    """Each key's name, meaning, and default as TOML: empty if it has none, None if required."""
+    for name, info in section.model.model_fields.items():
+        if info.description:  # the others are sections
+            default = None if info.is_required() else _toml(info.default)
+            yield name, " ".join((info.description or "").split()), default
+
+
+def _toml(value: object) -> str:
+    return "" if value is None else json.dumps(to_jsonable_python(value), ensure_ascii=False)
+
+
+def starter_config() -> str:
+    lines = [
+        f"# {product.NAME}. {product.RESEARCH_USE}",
+        "# Relative paths start at this file's folder. Environment variables override the file:",
+        "# ATCXR_NODE__PORT=104, ATCXR_DESTINATIONS__PACS__HOST=pacs.example.org.",
+        "# docs/config.md lists every key.",
+    ]
+    for section in (section for section in SECTIONS if section.in_starter):
+        lines += ["", section.heading if section.active else f"# {section.heading}"]
+        for name, meaning, default in sorted(
+            _keys(section),
+            key=lambda key: (
+                key[0] in section.tables,
+                key[0] not in (*section.active, *section.examples),
+            ),
+        ):
+            lines += [f"## {line}" for line in textwrap.wrap(meaning, 96)]
+            setting = f"{name} = {_toml(section.examples.get(name)) or default}"
+            if name in section.tables:
+                lines.append(f"{section.heading[:-1]}.{name}]")
+            else:
+                lines.append(setting if name in section.active else f"# {setting}")
+    return "\n".join(lines) + "\n"
+
+
+def config_reference() -> str:
+    lines = []
+    for section in SECTIONS:
+        kind = section.examples.get("kind")
+        lines += [f"## `{section.heading}`" + (f' with `kind = "{kind}"`' if kind else ""), ""]
+        lines += ["| Key | Default | Meaning |", "|---|---|---|"]
+        for name, meaning, default in _keys(section):
+            shown = "required" if default is None else f"`{default}`" if default else "none"
+            lines.append(f"| `{name}` | {shown} | {meaning} |")
+        lines.append("")
+    return "\n".join(lines)

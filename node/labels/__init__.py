@@ -1,0 +1,1 @@
+"""Ground truth for the images that a node holds."""

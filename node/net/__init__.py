@@ -1,0 +1,1 @@
+"""Ports, associations, and our cures for pynetdicom."""

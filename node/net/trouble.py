@@ -1,0 +1,14 @@
+"""Failed connections, in words."""
+
+import ssl
+
+
+def connection_trouble(error: BaseException) -> str:
+    """Why a connection failed, to follow the peer's name."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"has an untrusted certificate ({error.verify_message}); check tls.ca and tls.server_name"
+    if isinstance(error, ssl.SSLError):
+        return f"failed the TLS handshake ({error.reason}); check that it uses TLS, and trusts us"
+    if cause := error.__cause__ or error.__context__:
+        return connection_trouble(cause)
+    return "does not answer; check that it runs, and its host and port"

@@ -1,0 +1,1 @@
+"""Triage and calibration of files, with no server."""

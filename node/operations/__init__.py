@@ -1,0 +1,1 @@
+"""Checking, watching, backing up and tidying a node."""

@@ -1,0 +1,199 @@
+"""Checks of everything that a node needs, each with its remedy."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from cryptography import x509
+
+from node.backfill.finding import can_be_queried
+from node.config.cluster import ClusterSettings
+from node.config.destinations import Resolved
+from node.config.sections import Config, NodeSettings
+from node.delivery.senders import sender_for
+from node.ledger.database import FILE, connect, existing_ledger
+from node.ledger.deliveries import Deliveries
+from node.ledger.status import node_status
+from node.net.association import Caller
+from node.net.ports import listen
+from node.operations.config_warnings import config_warnings
+from node.operations.running import running_state
+from node.storage.data_folder import is_in_use
+from pipeline.advisers import client_for
+from pipeline.base.errors import AtcxrError, SettingsError, describe
+from pipeline.language.endpoints import Endpoint
+from pipeline.language.text import ModelError
+from pipeline.triage import Pipeline
+
+_RENEW_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    result: Literal["ok", "warning", "failed"]
+    message: str
+
+
+class _ConcernError(Exception):
+    """It works today, and needs attention."""
+
+
+def examine(file: Path, config: Config) -> Iterator[Check]:
+    yield from (Check("config", "warning", warning) for warning in config_warnings(config))
+    checks: dict[str, Callable[[], str]] = {
+        "bundle": partial(_bundle, config),
+        "site profile": partial(_site, config),
+        "disk": partial(_disk, config.node),
+        "ledger": partial(_ledger, file, config),
+        "port": partial(_port, "node", config.node.host, config.node.port, config.node.data_dir),
+    }
+    if console := config.console:
+        checks["console"] = partial(
+            _port, "console", console.host, console.port, config.node.data_dir
+        )
+    if config.cluster:
+        checks["redis"] = partial(_redis, config.cluster)
+    if config.watch:
+        checks["watched folder"] = partial(_watched, config.watch.path)
+    for name, endpoint in (("llm", config.triage.llm), ("vlm", config.triage.vlm)):
+        if endpoint:
+            checks[name] = partial(_language_model, endpoint)
+    if tls := config.node.tls:
+        checks["tls"] = lambda: (
+            f"the key fits, and {tls.context().minimum_version.name} is the least version"
+        )
+    for settings in (
+        getattr(part, "tls", None) for part in (config.node, console, *config.resolved_destinations)
+    ):
+        for key in ("certificate", "ca", "client_ca"):
+            if pem := getattr(settings, key, None):
+                checks[f"certificate {pem}"] = partial(_certificate, pem)
+    for destination in config.resolved_destinations:
+        checks[f'destination "{destination.name}"'] = partial(_destination, destination, config)
+    for subject, check in checks.items():
+        try:
+            yield Check(subject, "ok", check())
+        except _ConcernError as concern:
+            yield Check(subject, "warning", str(concern))
+        except (AtcxrError, OSError) as error:
+            yield Check(subject, "failed", describe(error))
+
+
+def _bundle(config: Config) -> str:
+    pipeline = Pipeline(config.triage)
+    pipeline.exercise()
+    return f"{pipeline.bundle.version} matches its checksums, and every network runs"
+
+
+def _site(config: Config) -> str:
+    if not config.triage.site:
+        raise _ConcernError(
+            "there is none, and reports say so; run atcxr calibrate, then set triage.site"
+        )
+    return f"{config.triage.site} is set"
+
+
+def _disk(node: NodeSettings) -> str:
+    folder = next(folder for folder in (node.data_dir, *node.data_dir.parents) if folder.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise SettingsError(
+            f"{folder} cannot be written; give it to the service's user, or change node.data_dir"
+        )
+    free = shutil.disk_usage(folder).free >> 20
+    advice = (
+        f"{free:,} MB are free, and intake stops at {node.min_free_mb:,}; "
+        "free some space, or shorten retention.pixels_days"
+    )
+    if free < node.min_free_mb:
+        raise SettingsError(advice)
+    if free < 2 * node.min_free_mb:
+        raise _ConcernError(advice)
+    return f"{free:,} MB are free for {node.data_dir}"
+
+
+def _ledger(file: Path, config: Config) -> str:
+    if not (config.cluster or (config.node.data_dir / FILE).exists()):
+        return "it is made at the first start"
+    ledger = existing_ledger(config.node.data_dir, config.cluster)
+    status = node_status(ledger, [], datetime.now(UTC).timestamp())
+    state, stale = running_state(file, config, ledger)
+    ledger.dispose()
+    if stale:
+        raise _ConcernError(f"{state} {stale}")
+    if parked := sum(queue.parked for queue in status.destinations):
+        raise _ConcernError(
+            f"{parked} deliveries are parked; see atcxr status, then run atcxr retry"
+        )
+    return f"it opens, and {status.waiting} cases wait. {state}"
+
+
+def _port(section: str, host: str, port: int, data_dir: Path) -> str:
+    try:
+        listen(section, host, port).close()
+    except SettingsError:
+        if is_in_use(data_dir):
+            return f"{host}:{port} is taken, and this node is running"
+        raise
+    return f"{host}:{port} is free"
+
+
+def _redis(cluster: ClusterSettings) -> str:
+    try:
+        from node.workers.hints import celery_app
+
+        with celery_app(cluster).connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+    except Exception as error:  # its text can hold the password
+        raise SettingsError(
+            f"{cluster.redis_url} cannot be used ({type(error).__name__}); check redis_url and redis_password"
+        ) from error
+    return f"{cluster.redis_url} answers"
+
+
+def _language_model(endpoint: Endpoint) -> str:
+    client = client_for(endpoint)
+    try:
+        client.complete(
+            [{"role": "user", "content": "Reply with the word ready."}], client.deadline()
+        )
+    except ModelError as error:
+        raise SettingsError(
+            f"{endpoint.base_url}: {error.fault}; check base_url, model and api_key"
+        ) from error
+    return f"{endpoint.model} answers"
+
+
+def _watched(folder: Path) -> str:
+    if folder.exists() and not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
+        raise SettingsError(f"{folder} cannot be read as a folder; let the service's user read it")
+    return f"{folder} can be read" if folder.exists() else f"{folder} is made at the first start"
+
+
+def _certificate(file: Path) -> str:
+    try:
+        chain = x509.load_pem_x509_certificates(file.read_bytes())
+    except ValueError as error:
+        raise SettingsError("it holds no PEM certificate; convert it with openssl x509") from error
+    now, start, end = datetime.now(UTC), chain[0].not_valid_before_utc, chain[0].not_valid_after_utc
+    if now < start:
+        raise SettingsError(f"it is not valid before {start:%Y-%m-%d}; check this machine's clock")
+    if now > end:
+        raise SettingsError(f"it expired on {end:%Y-%m-%d}; renew it")
+    if (end - now).days < _RENEW_DAYS:
+        raise _ConcernError(f"it expires on {end:%Y-%m-%d}; renew it")
+    return f"valid until {end:%Y-%m-%d}"
+
+
+def _destination(destination: Resolved, config: Config) -> str:
+    found = sender_for(destination, config, Deliveries(connect(config.node.data_dir))).check()
+    if destination.kind == "dicom" and not can_be_queried(
+        Caller(destination, config.node.ae_title)
+    ):
+        return f"{found}. For atcxr backfill, it must also let our AE title query it"
+    return found

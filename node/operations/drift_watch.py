@@ -1,0 +1,76 @@
+"""Drift alerts from the ledger, and a loop that logs them when nobody is looking."""
+
+import logging
+import threading
+import time
+from collections import Counter
+
+import sqlalchemy as sa
+
+from node.ledger.cases import Cases
+from node.ledger.database import reading
+from node.ledger.tables import cases, results
+from node.ledger.tallies import recent_weeks
+from node.operations.drift import WINDOWS, Alert, Expected, Film, Signal
+from pipeline.base.errors import describe
+from pipeline.base.verdict import Outcome
+
+log = logging.getLogger(__name__)
+
+_EVERY_SECONDS = 60
+_MOST_DEVICES = 200  # their names come from outside
+
+
+def current_alerts(engine: sa.Engine, expected: Expected, now: float) -> list[Alert]:
+    """For the devices that sent this week or last."""
+    sent: Counter[str] = Counter()
+    for week in recent_weeks(engine, now, 2):
+        sent[week.device] += week.images
+    return [
+        alert
+        for device, _ in sent.most_common(_MOST_DEVICES)
+        for alert in expected.alerts(device, _latest(engine, device, expected.calibration))
+    ]
+
+
+def _latest(engine: sa.Engine, device: str, calibration: str) -> list[Film]:
+    """A new calibration starts afresh."""
+    newest = (
+        sa.select(*cases.c["id", "received_at"])
+        .where(cases.c.device == device, cases.c.past == sa.false())
+        .order_by(cases.c.received_at.desc())
+        .limit(4 * max(WINDOWS))  # some are skipped
+        .subquery()
+    )
+    query = (
+        sa.select(*results.c["outcome", "out_of_distribution", "probability"])
+        .join(newest, newest.c.id == results.c.case_id)
+        .where(results.c.calibration == calibration)
+        .where(results.c.outcome.in_([Outcome.POSITIVE, Outcome.NEGATIVE, Outcome.ABSTAIN]))
+        .order_by(newest.c.received_at.desc())
+        .limit(max(WINDOWS))
+    )
+    with reading(engine) as db:
+        return [Film(Outcome(outcome), *rest) for outcome, *rest in db.execute(query)]
+
+
+class DriftWatch:
+    def __init__(self, ledger: Cases, expected: Expected) -> None:
+        self._ledger, self._expected = ledger, expected
+        self._firing: set[tuple[str, Signal]] = set()
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.wait(_EVERY_SECONDS):
+            try:
+                self.check()
+            except Exception as error:
+                log.error("drift cannot be checked: %s", describe(error))
+
+    def check(self) -> None:
+        alerts = current_alerts(self._ledger.engine, self._expected, time.time())
+        for alert in alerts:
+            if (alert.device, alert.signal) not in self._firing:
+                # A device's name is header text, which stays out of the log.
+                log.warning("drift at a device that atcxr status names: %s", alert.message)
+                self._ledger.note("drift", alert.device, alert.message)
+        self._firing = {(alert.device, alert.signal) for alert in alerts}

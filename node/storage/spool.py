@@ -1,0 +1,46 @@
+"""Where the data folder keeps images and results. Every name in it is one that we made."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from node.storage.durable import make_folder
+
+TRACE = "trace.json"
+
+
+def object_file(kind: str) -> str:
+    return f"{kind}.dcm"
+
+
+@dataclass(frozen=True)
+class Spool:
+    root: Path
+    receiver: str = "node"
+    """Receivers that share a folder each have a name."""
+
+    @property
+    def incoming(self) -> Path:
+        """Files that are still arriving. None of them has been acknowledged."""
+        return self.root / "incoming" / self.receiver
+
+    def image(self, case_id: str) -> Path:
+        return self.root / "spool" / case_id[:2] / case_id
+
+    def results(self, case_id: str, attempt: int) -> Path:
+        """Each attempt has its own folder, so a worker that lost its lease overwrites nothing."""
+        return self.root / "results" / case_id[:2] / f"{case_id}.{attempt}"
+
+    def all_results(self, case_id: str) -> list[Path]:
+        return list(self.results(case_id, 0).parent.glob(f"*{case_id}.*"))
+
+    def images(self) -> Iterator[Path]:
+        return (self.root / "spool").glob("*/*")
+
+    def all_incoming(self) -> Iterator[Path]:
+        return self.incoming.parent.glob("*/*")
+
+    def clear_incoming(self) -> None:
+        shutil.rmtree(self.incoming, ignore_errors=True)
+        make_folder(self.incoming)

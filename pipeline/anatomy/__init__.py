@@ -1,0 +1,1 @@
+"""The lungs, the thorax crop and the cardiothoracic ratio."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, settings, progress and the words of a verdict."""

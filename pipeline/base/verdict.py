@@ -1,0 +1,115 @@
+"""What triage concludes about one image."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    POSITIVE = "positive"
+    NEGATIVE = "negative"
+    ABSTAIN = "abstain"
+    NOT_ASSESSED = "not_assessed"
+    SKIPPED = "skipped"
+
+    @property
+    def raises_priority(self) -> bool:
+        return self in (Outcome.POSITIVE, Outcome.ABSTAIN)
+
+
+class Cause(StrEnum):
+    """Why an image got its outcome. The reason says the same in words."""
+
+    ACCEPTED = "accepted"
+    # abstain
+    UNSURE = "unsure"
+    FAR_FROM_REFERENCE = "far_from_reference"
+    VIEW_MISMATCH = "view_mismatch"
+    LUNGS_NOT_FOUND = "lungs_not_found"
+    # not assessed
+    NOT_FRONTAL_CHEST = "not_frontal_chest"
+    UNREADABLE = "unreadable"
+    FAILED = "failed"
+    FINDING_OFF = "finding_off"
+    # skipped
+    NOT_A_RADIOGRAPH = "not_a_radiograph"
+    AI_RESULT = "ai_result"
+    RAW = "raw"
+    COMPANION = "companion"
+    OTHER_BODY_PART = "other_body_part"
+    OTHER_VIEW = "other_view"
+    CHILD = "child"
+    OLD_FILM = "old_film"
+    OTHER_SENDER = "other_sender"
+    REPEAT = "repeat"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What is said of one finding."""
+
+    outcome: Outcome
+    cause: Cause
+    reason: str
+    label: bool | None = None
+    """For an abstain, this is a suggestion."""
+    probability: float | None = None
+    """From the last and strongest evidence."""
+    decided_by: str = "intake"
+
+
+class Status(StrEnum):
+    JUDGED = "judged"
+    NOT_ASSESSED = "not_assessed"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Screening:
+    """Whether an image may be judged. It is decided once, for all findings."""
+
+    status: Status
+    cause: Cause = Cause.ACCEPTED
+    reason: str = ""
+    decided_by: str = "intake"
+
+    @property
+    def stopped(self) -> Verdict | None:
+        """What stands for each finding of an image that is not judged."""
+        if self.status is Status.JUDGED:
+            return None
+        # A header that says frontal chest over pixels that disagree needs a person.
+        mismatch = self.cause is Cause.VIEW_MISMATCH
+        outcome = Outcome.ABSTAIN if mismatch else Outcome(self.status.value)
+        return Verdict(outcome, self.cause, self.reason, decided_by=self.decided_by)
+
+
+JUDGED = Screening(Status.JUDGED)
+
+
+class Urgency(StrEnum):
+    """How soon a study should be read. Members compare by that, and not by their spelling."""
+
+    ROUTINE = "routine"
+    REVIEW = "review"
+    URGENT = "urgent"
+    CRITICAL = "critical"
+
+    @property
+    def rank(self) -> int:
+        return list(Urgency).index(self)
+
+    @property
+    def raises(self) -> bool:
+        return self is not Urgency.ROUTINE
+
+    def __lt__(self, other: str) -> bool:
+        return self.rank < Urgency(other).rank
+
+    def __le__(self, other: str) -> bool:
+        return self.rank <= Urgency(other).rank
+
+    def __gt__(self, other: str) -> bool:
+        return self.rank > Urgency(other).rank
+
+    def __ge__(self, other: str) -> bool:
+        return self.rank >= Urgency(other).rank

@@ -1,0 +1,1 @@
+"""Fitting probabilities, thresholds and references, for a bundle or a site."""

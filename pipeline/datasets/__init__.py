@@ -1,0 +1,1 @@
+"""Label tables, and the examples and splits that are read from them."""

@@ -1,0 +1,1 @@
+"""A finished run, and its trace, captions and picture."""

@@ -1,0 +1,64 @@
+"""What the committee makes of one image. A backbone runs once for each input, whoever asks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from pipeline.anatomy.thorax import Thorax
+from pipeline.ingest.radiograph import Radiograph
+from pipeline.signals.augmentations import AUGMENTATIONS, Augmentation
+from pipeline.signals.classifier import Classifier, EvidenceMap, Prediction
+from pipeline.signals.scores import Scores
+
+
+class Reading:
+    def __init__(
+        self, classifiers: Sequence[Classifier], radiograph: Radiograph, thorax: Thorax | None
+    ) -> None:
+        self._classifiers = {classifier.backbone.name: classifier for classifier in classifiers}
+        self._radiograph, self._thorax = radiograph, thorax
+        self._predictions: dict[tuple[str, Augmentation | None], Prediction] = {}
+
+    def prediction(self, member: str, change: Augmentation | None = None) -> Prediction:
+        if (key := (member, change)) not in self._predictions:
+            classifier = self._classifiers[member]
+            self._predictions[key] = classifier(self._radiograph, self._thorax, change)
+        return self._predictions[key]
+
+    def of(self, finding: str) -> "FindingReading":
+        members = [name for name, c in self._classifiers.items() if finding in c.backbone.heads]
+        return FindingReading(self, finding, members)
+
+    def auxiliary(self) -> dict[str, float]:
+        """The mean logit for each thing that was learned alongside, over the members that did."""
+        learned = [self.prediction(name).auxiliary for name in self._classifiers]
+        names = dict.fromkeys(name for each in learned for name in each)
+        return {name: fmean(each[name] for each in learned if name in each) for name in names}
+
+
+@dataclass(frozen=True)
+class FindingReading:
+    """A `Scorer` for one finding, which runs the networks as they are needed."""
+
+    reading: Reading
+    finding: str
+    members: Sequence[str]
+
+    @property
+    def base(self) -> str:
+        return self.members[0]
+
+    @property
+    def augmented_logits(self) -> Sequence[float]:
+        changes = (None, *AUGMENTATIONS)
+        return [self.reading.prediction(self.base, c).logits[self.finding] for c in changes]
+
+    @property
+    def evidence_map(self) -> EvidenceMap | None:
+        return self.reading.prediction(self.base).maps.get(self.finding)
+
+    def logit(self, member: str) -> float:
+        return self.reading.prediction(member).logits[self.finding]
+
+    def scores(self) -> Scores:
+        return Scores(self.base, {m: self.logit(m) for m in self.members}, self.augmented_logits)

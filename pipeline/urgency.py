@@ -1,0 +1,33 @@
+"""The one place that decides how far an image moves up the worklist. Senders only translate it."""
+
+from collections.abc import Mapping
+
+from pipeline.base.verdict import Cause, Outcome, Screening, Urgency
+
+Policy = Mapping[str, Urgency]
+"""The urgency of a positive, by finding."""
+
+
+def finding_urgency(outcome: Outcome, if_positive: Urgency) -> Urgency:
+    """An abstain asks for review only where a positive would have raised the study."""
+    if outcome is Outcome.POSITIVE:
+        return if_positive
+    return min(if_positive, Urgency.REVIEW) if outcome is Outcome.ABSTAIN else Urgency.ROUTINE
+
+
+def urgency(screening: Screening, outcomes: Mapping[str, Outcome], policy: Policy) -> Urgency:
+    """The highest urgency among the findings that were assessed."""
+    if screening.cause is Cause.VIEW_MISMATCH:
+        return Urgency.REVIEW
+    each = (finding_urgency(outcome, policy[finding]) for finding, outcome in outcomes.items())
+    return max(each, default=Urgency.ROUTINE)
+
+
+def most_urgent_first(outcomes: Mapping[str, Outcome], policy: Policy) -> list[str]:
+    """At one urgency, positives come first. Otherwise the given order is kept."""
+
+    def place(finding: str) -> tuple[Urgency, bool]:
+        outcome = outcomes[finding]
+        return finding_urgency(outcome, policy[finding]), outcome is Outcome.POSITIVE
+
+    return sorted(outcomes, key=place, reverse=True)

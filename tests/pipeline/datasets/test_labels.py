@@ -1,0 +1,126 @@
+import pytest
+
+from pipeline.base.errors import DataError
+from pipeline.datasets.labels import Example, read_labels
+from pipeline.datasets.splits import (
+    cross_validation,
+    random_split,
+    stated_split,
+    with_split_table,
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "images/sub").mkdir(parents=True)
+    for name in ("a.png", "sub/b.JPG", "c"):
+        (tmp_path / "images" / name).touch()
+
+    def read_text(text, finding="Edema", encoding="utf-8", **options):
+        (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+        return read_labels(tmp_path / "labels.csv", [tmp_path / "images"], finding, **options)
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,label,patient\na.png,1,7\nb.JPG,0,7\nc,0,8\n",
+        "\ufeffImage;LABEL;Patient ID\r\na.png;TRUE;007\r\nb.jpg;false;7\r\nc;FALSE;8\r\n",
+        "patient\timage\tlabel\tnotes\n7\ta.png\tyes\tlooks, wet\n7\tsub\\b.jpg\tNo\n8\tc\tno\n",
+        "Edema study, 2026,\n,,\n\nimage,label,patient,\n\n a.png , 1.0 ,7.0,\n,,\nb,0,7,\nc,0,8,\nc,0,8,\n",
+        'sep=;\n"image";"label";"patient"\n"c";"0";"8"\n"a.png";"1,0";"7"\n"b.png";"0";"7"',
+        "image,label,patient\ra.png,Effusion|EDEMA,7\rb.JPG,Effusion,7\rc,No Finding,8\r",
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_same_labels(read, text):
+    assert [(e.path.name, e.positive, e.patient) for e in read(text)] == [
+        ("a.png", True, "7"),
+        ("c", False, "8"),
+        ("b.JPG", False, "7"),
+    ]
+
+
+NIH = (
+    "Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Gender,View Position,"
+    "OriginalImage[Width,Height],OriginalImagePixelSpacing[x,y],\n"
+    "a.png,Edema|Pleural_Thickening,0,1,058Y,M,AP,2682,2749,0.143,0.143,\n"
+    "b.png,Effusion,1,2,61,F,PA,2894,2729,0.143,0.143,\n"
+    "c.png,No Finding,0,3,40,F,PA,2894,2729,0.143,0.143,\n"
+)
+
+
+def test_nihs_file_is_read_as_published(read):
+    edema, clear, _ = read(NIH)
+    assert (edema.positive, edema.findings, edema.age, edema.sex, edema.view) == (
+        True,
+        {"edema", "pleuralthickening"},
+        58,
+        "M",
+        "AP",
+    )
+    assert (clear.positive, clear.findings) == (False, set())
+    assert [e.path.name for e in read(NIH, "Effusion") if e.positive] == ["b.JPG"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a.png,2,7", "line 2: the label '2' is unclear"),
+        ("a.png,Edema,7\nc,-1,8", "line 3: the label '-1' is unclear"),
+        ("a.png,1,7\nc,maybe,8", "line 3: the label 'maybe' is unclear"),
+        ("a.png,Edema,7\nc,maybe,8", "line 3: the label 'maybe' is unclear"),
+        ("a.png,Edema,7\nc,no edema,8", "line 3: does 'no edema' mean"),
+        *(
+            (f"a.png,Edema,7\nc,{cell},8", "is unclear")
+            for cell in ("edema?", "-edema", "#VALUE!", "x", "yes.")
+        ),
+        *(
+            (f"a.png,Edema,7\nc,{cell},8", "mean .Edema. or not")
+            for cell in ("Odema", "edma", "Ödem")
+        ),
+        ("a.png,,7", "line 2: the label is empty"),
+        ("a.png,1", "line 2: the patient is empty"),
+        ("a.png,1,7\na.png,0,7", "line 3: an earlier row says otherwise"),
+        ("a.png,1,7\nz.png,0,7", "line 3: no file matches 'z.png' .1 of 2 rows"),
+        ("a.png,1,Doe, John", "line 2: has more cells"),
+        ("", "has a header and no rows"),
+    ],
+)
+def test_a_doubtful_row_is_named(read, rows, message):
+    with pytest.raises(DataError, match=message):
+        read(f"image,label,patient\n{rows}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("image,label\na.png,1\n", "utf-8"), ("image,label,patient\na.png,1,7\n", "utf-16")],
+)
+def test_a_table_with_no_readable_header_says_what_is_wanted(read, text, encoding):
+    wanted = 'lacks a column; name it "patient"' if encoding == "utf-8" else "CSV UTF-8"
+    with pytest.raises(DataError, match=wanted):
+        read(text, encoding=encoding)
+
+
+def test_missing_images_can_be_left_out_on_request(read):
+    assert len(read("image,label,patient\na.png,1,7\nz.png,0,7\n", skip_missing=True)) == 1
+
+
+def test_a_split_that_a_patient_crosses_is_refused(read, tmp_path):
+    (tmp_path / "split.csv").write_text("Image Index;Split\na.png;Train\nb.jpg;TEST\nc;train\n")
+    examples = with_split_table(
+        read("image,label,patient\na.png,1,07\nb,0,7\nc,0,8\n"), tmp_path / "split.csv"
+    )
+    with pytest.raises(DataError, match=r"a\.png is in train and b\.JPG is in test"):
+        stated_split(examples)
+
+
+def test_made_splits_keep_patients_whole_and_share_out_the_positives(tmp_path):
+    examples = [Example(tmp_path / str(n), str(n % 100), n < 20) for n in range(300)]
+    folds = cross_validation(examples, 5, seed=0)
+    for split in (random_split(examples, seed=0), *folds):
+        parts = (split.train, split.calibration, split.test)
+        assert sum(len({e.patient for e in part}) for part in parts) == 100
+        assert [sum(e.positive for e in part) for part in parts] == [12, 4, 4]
+    assert sorted(e.path for fold in folds for e in fold.test) == sorted(e.path for e in examples)
