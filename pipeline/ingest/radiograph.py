@@ -40,6 +40,8 @@ class Radiograph:
     pixels: Grey
     has_burned_in_text: bool = False
     """As far as its header says."""
+    notes: tuple[str, ...] = ()
+    """What the file asked for and was not applied, such as a window. No note quotes the header."""
 
     @cached_property
     def _working(self) -> Grey:
