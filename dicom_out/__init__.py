@@ -1,1 +1,1 @@
-"""A case and its source header in, DICOM datasets out. There is a file for each object."""
+"""A run and its source header in, DICOM datasets out. There is a file for each object."""

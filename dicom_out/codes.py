@@ -16,6 +16,8 @@ FOR_PHYSICIAN_REVIEW = Code("128201", "DCM", "For Physician Review")
 OF_INTEREST = Code("113000", "DCM", "Of Interest")
 SOURCE_IMAGE = Code("121322", "DCM", "Source image for image processing operation")
 GRAD_CAM = Code("130403", "DCM", "Gradient-weighted class activation")
+DEVICE = Code("121007", "DCM", "Device")
+PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
 NO_UNITS = Code("1", "UCUM", "no units")
 
 PRESENT = Code("52101004", "SCT", "Present")

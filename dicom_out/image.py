@@ -6,7 +6,7 @@ from pydicom import Dataset, uid
 from dicom_out import codes
 from dicom_out.options import Kind
 from dicom_out.series import Subject, finish, series_arguments
-from pipeline.results.captions import paragraph
+from pipeline.ingest.header import header_text
 from pipeline.results.picture import Rgb, shows_heat_map
 
 
@@ -25,11 +25,12 @@ def build_image(subject: Subject, picture: Rgb) -> Dataset:
     image.BodyPartExamined = "CHEST"
     image.ImageType = ["DERIVED", "SECONDARY"]
     # This attribute is about identifiers. We draw none, but the film may have had its own.
-    image.BurnedInAnnotation = "YES" if subject.source.get("BurnedInAnnotation") == "YES" else "NO"
-    if subject.source.get("LossyImageCompression") == "01":
+    if (marked := header_text(subject.source, "BurnedInAnnotation").upper()) in ("YES", "NO"):
+        image.BurnedInAnnotation = marked
+    if header_text(subject.source, "LossyImageCompression") == "01":
         image.LossyImageCompression = "01"
-    image.ImageComments = paragraph(subject.case).encode("ascii", "replace").decode()
-    if shows_heat_map(subject.case) and subject.options.heat_map:
+    image.ImageComments = subject.text
+    if shows_heat_map(subject.run) and subject.options.heat_map:
         image.DerivationCodeSequence = [highdicom.sr.CodedConcept.from_code(codes.GRAD_CAM)]
     source = Dataset()
     source.ReferencedSOPClassUID = subject.stand_in.SOPClassUID

@@ -7,7 +7,6 @@ from dicom_out import codes
 from dicom_out.options import Kind
 from dicom_out.series import Subject, finish, observer, series_arguments
 from pipeline.base.verdict import Outcome
-from pipeline.results.captions import paragraph
 
 # Never a rejection title (113001, 113037 to 113039): an archive hides the images that those name.
 TITLES = {Outcome.POSITIVE: codes.OF_INTEREST, Outcome.ABSTAIN: codes.FOR_PHYSICIAN_REVIEW}
@@ -15,10 +14,10 @@ TITLES = {Outcome.POSITIVE: codes.OF_INTEREST, Outcome.ABSTAIN: codes.FOR_PHYSIC
 
 def build_note(subject: Subject) -> Dataset:
     content = ko.KeyObjectSelection(
-        document_title=TITLES[subject.case.lead.outcome],
+        document_title=TITLES[subject.run.lead.outcome],
         referenced_objects=[subject.stand_in],
         observer_device_context=observer(),
-        description=f"{subject.prefix}. {paragraph(subject.case)}",
+        description=subject.headed_text,
     )
     note = ko.KeyObjectSelectionDocument(
         evidence=[subject.stand_in],

@@ -1,14 +1,18 @@
-"""The priority attributes on our objects."""
+"""An urgency, as the priority attributes on our objects."""
 
 from pydicom import Dataset
 
-from pipeline.base.verdict import Outcome
+from pipeline.base.verdict import Urgency
 
-# Requested Procedure Priority and Reporting Priority. Other outcomes leave both out, so that no
-# result can lower a study.
-PRIORITIES = {Outcome.POSITIVE: ("STAT", "HIGH"), Outcome.ABSTAIN: ("HIGH", "MEDIUM")}
+# Requested Procedure Priority and Reporting Priority. Routine leaves both out, so that no result
+# can lower a study.
+PRIORITIES = {
+    Urgency.CRITICAL: ("STAT", "HIGH"),
+    Urgency.URGENT: ("STAT", "HIGH"),
+    Urgency.REVIEW: ("HIGH", "MEDIUM"),
+}
 
 
-def tag_priority(result: Dataset, outcome: Outcome) -> None:
-    if outcome in PRIORITIES:
-        result.RequestedProcedurePriority, result.ReportingPriority = PRIORITIES[outcome]
+def tag_priority(dataset: Dataset, urgency: Urgency) -> None:
+    if urgency in PRIORITIES:
+        dataset.RequestedProcedurePriority, dataset.ReportingPriority = PRIORITIES[urgency]

@@ -7,10 +7,8 @@ from pydicom.sr.coding import Code
 from dicom_out import codes
 from dicom_out.options import Kind
 from dicom_out.series import Subject, finish, observer, series_arguments
-from dicom_out.study import derived_uid
 from pipeline.base import product
 from pipeline.base.verdict import Cause, Outcome
-from pipeline.results.captions import paragraph
 from pipeline.results.run import Run
 
 _CONTAINS = sr.RelationshipTypeValues.CONTAINS
@@ -58,10 +56,12 @@ def _image_library(image: Dataset) -> sr.ContainerContentItem:
 
 
 def _group(subject: Subject) -> sr.MeasurementsAndQualitativeEvaluations:
-    case, setup = subject.case, subject.case.setup
+    case, setup = subject.run, subject.run.setup
     parameters = [f"bundle {setup.bundle}", f"router {setup.router}", f"mode {setup.mode}"]
     group = sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(derived_uid(case.id), f"case {case.id}"),
+        tracking_identifier=sr.TrackingIdentifier(
+            subject.uid("tracking", case.ranked[0]), f"case {case.id}"
+        ),
         finding_type=codes.concept(setup.findings[case.ranked[0]].finding.code),
         finding_sites=[sr.FindingSite(codes.concept(setup.findings[case.ranked[0]].finding.site))],
         algorithm_id=sr.AlgorithmIdentification(product.NAME, product.VERSION, parameters),
@@ -73,7 +73,7 @@ def _group(subject: Subject) -> sr.MeasurementsAndQualitativeEvaluations:
             )
         ],
     )
-    texts = {codes.COMMENT: f"{subject.prefix}. {paragraph(case)}"}
+    texts = {codes.COMMENT: subject.headed_text}
     if made := case.assessments.get(case.ranked[0]):
         steps = ["classifier", *(step.action for step in made.decision.steps)]
         texts[codes.STEPS] = ", ".join(steps)

@@ -1,71 +1,126 @@
-"""What all our objects carry: their maker, their series, and the tags that a worklist can hook."""
+"""What all our objects carry: their UIDs, their maker, and the tags that a worklist can hook."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
-import highdicom
+from highdicom import sr
 from pydicom import Dataset
 
-from dicom_out import codes
+from dicom_out import codes, study
+from dicom_out.description import prefix, series_description
 from dicom_out.options import Kind, ResultOptions
 from dicom_out.priority import tag_priority
-from dicom_out.study import copy_patient_and_study, derived_uid, new_uid
 from pipeline.base import product
-from pipeline.ingest.header import header_zone
-from pipeline.results.captions import headline
+from pipeline.ingest.header import header_text, header_zone
+from pipeline.results.captions import paragraph
 from pipeline.results.run import Run
+
+DEVICE_UID = study.derived_uid(product.NAME)
 
 
 @dataclass(frozen=True)
 class Subject:
     """What an object is about."""
 
-    case: Run
+    run: Run
     source: Dataset
-    stand_in: Dataset
     options: ResultOptions
+    uid_seed: str
     predecessor: Dataset | None = None
-    """The report that this case's report replaces."""
+    """The report that this run's report replaces."""
+
+    @cached_property
+    def stand_in(self) -> Dataset:
+        return study.stand_in(self.source, self.uid_seed)
+
+    @cached_property
+    def text(self) -> str:
+        """The result in words. An object has its source's character set, and all hold ASCII."""
+        return paragraph(self.run, view_position(self.source)).encode("ascii", "replace").decode()
 
     @property
-    def prefix(self) -> str:
-        return self.options.prefix(self.case.lead.outcome) or headline(self.case)
+    def headed_text(self) -> str:
+        return f"{prefix(self.run, self.options)}. {self.text}"
+
+    def uid(self, *purpose: str) -> str:
+        """The same seed and the same statement give the same UID, and nothing else does."""
+        return study.derived_uid(self.uid_seed, self._statement, *purpose)
+
+    @cached_property
+    def _statement(self) -> str:
+        """It leaves out the time and the run's ID, which differ when the same work is redone."""
+        setup = self.run.setup
+        return repr(
+            [
+                self.headed_text,
+                self.run.urgency.value,
+                [product.VERSION, setup.bundle, setup.router, setup.mode.value],
+                study.identity(self.source),
+                self.predecessor and header_text(self.predecessor, "SOPInstanceUID"),
+            ]
+        )
+
+
+def view_position(source: Dataset | None) -> str:
+    return header_text(source, "ViewPosition").upper() if source else ""
 
 
 def series_arguments(subject: Subject, kind: Kind) -> dict[str, Any]:
+    options = subject.options
+    number = options.first_series_number + list(Kind).index(kind)
+    description = series_description(subject.run, options, kind)
+    series = [options.sop_class(kind), str(number), description]
+    if kind is Kind.IMAGE and not options.heat_map:
+        series.append("no heat map")
     return {
-        "series_instance_uid": new_uid(),
-        "series_number": subject.options.first_series_number + list(Kind).index(kind),
-        "sop_instance_uid": new_uid(),
+        "series_instance_uid": subject.uid("series", *series),
+        "series_number": number,
+        "sop_instance_uid": subject.uid("instance", *series),
         "instance_number": 1,
         "manufacturer": product.NAME,
         "manufacturer_model_name": product.NAME,
-        "software_versions": [product.VERSION, subject.case.setup.bundle[-64:]],
-        "series_description": f"{subject.prefix} ({kind})",
+        "software_versions": _versions(subject.run),
+        "series_description": description,
     }
 
 
-def observer() -> highdicom.sr.ObserverContext:
-    device = highdicom.sr.DeviceObserverIdentifyingAttributes(
-        derived_uid(product.NAME), product.NAME
-    )
-    return highdicom.sr.ObserverContext(
-        highdicom.sr.CodedConcept("121007", "DCM", "Device"), device
-    )
+def observer() -> sr.ObserverContext:
+    device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, product.NAME)
+    return sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device)
 
 
 def finish(result: Dataset, subject: Subject) -> Dataset:
-    copy_patient_and_study(subject.source, result)
-    now = datetime.now(
-        header_zone(subject.source)
-    )  # its offset is copied, and governs our times too
+    study.copy_patient_and_study(subject.source, result)
+    # The source's UTC offset is copied, so it governs our times too.
+    now = datetime.now(header_zone(subject.source))
     for stem in ("Series", "Content", "InstanceCreation"):
         setattr(result, f"{stem}Date", now.strftime("%Y%m%d"))
         setattr(result, f"{stem}Time", now.strftime("%H%M%S"))
-    tag_priority(result, subject.case.lead.outcome)
+    tag_priority(result, subject.run.urgency)
+    result.DeviceUID = DEVICE_UID
+    result.ContributingEquipmentSequence = [
+        _our_equipment(subject.run),
+        *result.get("ContributingEquipmentSequence", ()),
+    ]
     scheme = Dataset()
     scheme.CodingSchemeDesignator = codes.PRIVATE_SCHEME
     scheme.CodingSchemeName = product.NAME
     result.CodingSchemeIdentificationSequence = [scheme]
     return result
+
+
+def _versions(run: Run) -> list[str]:
+    return [product.VERSION, run.setup.bundle[-64:]]
+
+
+def _our_equipment(run: Run) -> Dataset:
+    equipment = Dataset()
+    equipment.PurposeOfReferenceCodeSequence = [
+        sr.CodedConcept.from_code(codes.PROCESSING_EQUIPMENT)
+    ]
+    equipment.Manufacturer = equipment.ManufacturerModelName = product.NAME
+    equipment.SoftwareVersions = _versions(run)
+    equipment.DeviceUID = DEVICE_UID
+    return equipment

@@ -39,7 +39,7 @@ def derived_uid(*parts: str) -> str:
     return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, '|'.join(parts)).int}"
 
 
-def stand_in(source: Dataset, case_id: str) -> Dataset:
+def stand_in(source: Dataset, uid_seed: str) -> Dataset:
     """An image header with the source's UIDs and nothing that highdicom can object to."""
     image = Dataset()
     image.file_meta = FileMetaDataset()
@@ -51,12 +51,20 @@ def stand_in(source: Dataset, case_id: str) -> Dataset:
         sop_class if sop_class in RADIOGRAPH_CLASSES else uid.SecondaryCaptureImageStorage
     )
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
-        value = header_text(source, keyword) or derived_uid(case_id, keyword)
+        value = header_text(source, keyword) or derived_uid(uid_seed, keyword)
         image.add(DataElement(keyword, "UI", value, validation_mode=config.IGNORE))
     for keyword in ("Rows", "Columns"):
         text = header_text(source, keyword)
         setattr(image, keyword, int(text) if text.isdigit() else 0)
     return image
+
+
+def identity(source: Dataset) -> list[str]:
+    """Whose image it is, and which one."""
+    uids = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
+    # Reading decodes an element in place, and the bytes of the original are still to be copied.
+    source = Dataset(dict(source.items()))
+    return [header_text(source, keyword) for keyword in (*uids, *ALWAYS_COPIED, *COPIED_IF_PRESENT)]
 
 
 def copy_patient_and_study(source: Dataset, result: Dataset) -> None:

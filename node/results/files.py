@@ -1,43 +1,99 @@
-"""The files that a case leaves."""
+"""The files that a run leaves."""
 
 import io
 import json
+import logging
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from pydicom import Dataset, dcmwrite
 
-from dicom_out.objects import build_objects, gets_image
-from dicom_out.options import ResultOptions
+from dicom_out.description import prefix
+from dicom_out.image import build_image
+from dicom_out.note import build_note
+from dicom_out.objects import gets_image, gets_note
+from dicom_out.options import Kind, ResultOptions
+from dicom_out.report import build_report
+from dicom_out.series import Subject, view_position
+from node.logs import about
 from node.storage.spool import TRACE, object_file
-from pipeline.base.verdict import Outcome
-from pipeline.results.files import explanation_files, png
+from pipeline.base.errors import describe
+from pipeline.base.verdict import Status
+from pipeline.results.files import explanation_layers, png
 from pipeline.results.picture import result_picture
 from pipeline.results.run import Run
 from pipeline.results.trace import trace
 
+log = logging.getLogger(__name__)
+
+PICTURE = "result.png"
+
 
 def case_files(
-    case: Run,
+    run: Run,
     header: Dataset | None,
     options: ResultOptions,
     predecessor: Dataset | None = None,
     *,
     always_picture: bool = False,
     for_browsing: bool = True,
+    uid_seed: str | None = None,
 ) -> dict[str, bytes]:
-    """Unless someone will browse them, pictures that neither the PACS nor the console shows are left out."""
-    outcome = case.lead.outcome
-    headline = options.prefix(outcome)
-    files = {TRACE: json.dumps(trace(case, headline), indent=2).encode() + b"\n"}
-    if outcome is Outcome.SKIPPED:
-        return files
-    picture = None
-    if always_picture or gets_image(outcome, options):
-        picture = result_picture(case, heat_map=options.heat_map, headline=headline)
-        if for_browsing or header is None:
-            files["result.png"] = png(picture)
-    files |= explanation_files(case.explanation, suppressed=for_browsing)
-    if header is not None:
-        for kind, dataset in build_objects(case, header, picture, options, predecessor).items():
-            dcmwrite(encoded := io.BytesIO(), dataset, enforce_file_format=True)
-            files[object_file(kind)] = encoded.getvalue()
-    return files
+    """The trace, the result objects and the pictures, by file name.
+
+    Only a failed trace or report raises. Any other file that fails is left out, logged, and named
+    in the trace's `failed_files`. UIDs follow from `uid_seed`, by default the run's ID, and from
+    what each object says. `for_browsing` adds the pictures that the PACS and console do not need.
+    """
+    files: dict[str, bytes] = {}
+    failed: dict[str, str] = {}
+    headline = prefix(run, options)
+
+    @contextmanager
+    def attempt(name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            failed[name] = describe(error)
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{Path(frame.filename).name}:{frame.lineno}"
+            log.error("%s was not made: %s at %s", name, failed[name], where, extra=about(run.id))
+
+    if run.screening.status is not Status.SKIPPED:
+        picture = None
+        if always_picture or gets_image(run, options):
+            with attempt(PICTURE):
+                picture = result_picture(
+                    run, heat_map=options.heat_map, headline=headline, view=view_position(header)
+                )
+                if for_browsing or header is None:
+                    files[PICTURE] = png(picture)
+        for name, layer in explanation_layers(run, suppressed=for_browsing).items():
+            with attempt(name):
+                files[name] = png(layer)
+        if header is not None:
+            subject = Subject(run, header, options, uid_seed or run.id, predecessor)
+            files[object_file(Kind.REPORT)] = _encoded(lambda: build_report(subject))
+            if gets_image(run, options):
+                if picture is None:
+                    failed[object_file(Kind.IMAGE)] = failed[PICTURE]
+                else:
+                    with attempt(name := object_file(Kind.IMAGE)):
+                        files[name] = _encoded(lambda: build_image(subject, picture))
+            if gets_note(run):
+                with attempt(name := object_file(Kind.NOTE)):
+                    files[name] = _encoded(lambda: build_note(subject))
+    for missing in run.explanation.missing:
+        log.info("%s", missing, extra=about(run.id))
+    content = trace(run, headline) | {"failed_files": failed}
+    return {TRACE: json.dumps(content, indent=2).encode() + b"\n", **files}
+
+
+def _encoded(build: Callable[[], Dataset]) -> bytes:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about the source's values, which they quote
+        dcmwrite(encoded := io.BytesIO(), build(), enforce_file_format=True)
+    return encoded.getvalue()

@@ -7,15 +7,29 @@ from pipeline.results.run import Run
 UNCALIBRATED = "The node is not calibrated for this site."
 
 
-def headline(case: Run) -> str:
-    finding = case.setup.findings[case.ranked[0]].finding.label.upper()
+def suspected(run: Run) -> list[str]:
+    """The positive findings, the most urgent first."""
+    return [key for key in run.ranked if run.verdicts[key].outcome is Outcome.POSITIVE]
+
+
+def needs_review(run: Run, key: str) -> bool:
+    """An abstain on a routine finding raises nothing."""
+    raises = run.setup.findings[key].urgency.raises or not run.assessments
+    return raises and run.verdicts[key].outcome is Outcome.ABSTAIN
+
+
+def headline(run: Run, key: str | None = None) -> str:
+    key = key or run.ranked[0]
+    finding = run.setup.findings[key].finding.label.upper()
     return {
         Outcome.POSITIVE: f"AI {finding} SUSPECTED",
-        Outcome.ABSTAIN: "AI REVIEW NEEDED",
+        Outcome.ABSTAIN: "AI REVIEW NEEDED"
+        if needs_review(run, key)
+        else f"AI {finding} UNDETERMINED",
         Outcome.NEGATIVE: f"AI {finding} NOT FLAGGED",
         Outcome.NOT_ASSESSED: "AI NOT ASSESSED",
         Outcome.SKIPPED: "AI SKIPPED",
-    }[case.lead.outcome]
+    }[run.verdicts[key].outcome]
 
 
 def probability_line(case: Run) -> str | None:
@@ -67,6 +81,6 @@ def limits(case: Run) -> str:
     return scope if case.setup.site_calibrated else f"{scope} {UNCALIBRATED}"
 
 
-def paragraph(case: Run) -> str:
+def paragraph(case: Run, view: str = "") -> str:
     parts = (case.lead.reason, probability_line(case), *notes(case), product.RESEARCH_USE)
     return " ".join(filter(None, parts))

@@ -1,24 +1,33 @@
-"""A case's pictures as PNG files."""
+"""A run's pictures as PNG files."""
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from pipeline.results.picture import Rgb
-from pipeline.results.run import Explanation
+from pipeline.results.run import Run
+
+Layer = NDArray[np.uint8 | np.float32 | np.bool_]
+"""Grey or RGB bytes, heat in [0, 1], or a mask."""
 
 
-def png(image: Rgb) -> bytes:
-    """Grey or RGB."""
+def png(image: Layer) -> bytes:
+    if image.dtype != np.uint8:
+        image = np.rint(image * 255).astype(np.uint8)
     return cv2.imencode(".png", image[..., ::-1] if image.ndim == 3 else image)[1].tobytes()
 
 
-def explanation_files(explanation: Explanation, *, suppressed: bool) -> dict[str, bytes]:
-    heat, whiteness = next(iter(explanation.heat_maps.values()), None), explanation.whiteness
-    pictures = {
-        "heat_map": None if heat is None else np.rint(heat * 255).astype(np.uint8),
-        **{name: mask.astype(np.uint8) * 255 for name, mask in whiteness.masks.items()},
-        "suppressed": whiteness.suppressed if suppressed else None,
+def heat_map_file(finding: str, first: str) -> str:
+    """`first` is the key of the bundle's first finding."""
+    return "heat_map.png" if finding == first else f"heat_map_{finding}.png"
+
+
+def explanation_layers(run: Run, *, suppressed: bool) -> dict[str, Layer]:
+    """By file name."""
+    heat_maps, whiteness = run.explanation.heat_maps, run.explanation.whiteness
+    layers: dict[str, Layer] = {
+        **{heat_map_file(key, run.setup.first.key): heat for key, heat in heat_maps.items()},
+        **{f"{name}.png": mask for name, mask in whiteness.masks.items()},
     }
-    return {
-        f"{name}.png": png(picture) for name, picture in pictures.items() if picture is not None
-    }
+    if suppressed and whiteness.suppressed is not None:
+        layers["suppressed.png"] = whiteness.suppressed
+    return layers

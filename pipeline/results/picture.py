@@ -43,7 +43,9 @@ def shows_heat_map(case: Run) -> bool:
     return positive and case.explanation.heat_maps.get(case.ranked[0]) is not None
 
 
-def result_picture(case: Run, *, heat_map: bool = True, headline: str | None = None) -> Rgb:
+def result_picture(
+    case: Run, *, heat_map: bool = True, headline: str | None = None, view: str = ""
+) -> Rgb:
     """The verdict above the film, at the film's own aspect ratio, and the small print below."""
     heat = (
         case.explanation.heat_maps.get(case.ranked[0])
