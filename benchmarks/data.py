@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pipeline.datasets.labels import read_labels
 from pipeline.datasets.splits import Split, stated_split, with_split_table
+from pipeline.models.bundle import open_bundle
 
 
 def folder(name: str) -> Path:
@@ -18,7 +19,8 @@ def nih() -> Split:
     root = folder("nih")
     split = stated_split(
         with_split_table(
-            read_labels(root / "labels.csv", [root / "images"], "Edema"), root / "split.csv"
+            read_labels(root / "labels.csv", [root / "images"], open_bundle().manifest.findings),
+            root / "split.csv",
         )
     )
     assert split

@@ -10,40 +10,45 @@ from node.labels.examples import by_accession, from_reviews
 from node.storage.spool import Spool
 from pipeline.base.errors import DataError, SettingsError
 from pipeline.calibration.operating_points import MAX_MISSED
-from pipeline.datasets.labels import Example, caveat, read_labels
+from pipeline.datasets.labels import Example, caveat, positive_patients, read_labels
 from pipeline.datasets.splits import Part, stated_split, with_split_table
 from pipeline.datasets.tables import fold
+from pipeline.models.manifest import Finding
 
 
 def read_examples(
     images: Sequence[Path],
     labels: Path | None,
-    finding: str,
+    findings: Sequence[Finding],
     *,
     split: Path | None = None,
     skip_missing: bool = False,
     config: Path | None = None,
     reviews: bool = False,
 ) -> list[Example]:
-    """From files and their table. With no files, from the cases of the node in `config`."""
+    """From files and their table. With no files, from the cases of the node in `config`.
+
+    `findings` are all of the bundle's, because a single label column is about its first.
+    """
     if reviews == bool(labels) or (reviews and images):
         raise SettingsError("pass either --labels, or --reviews with no images")
     if images and labels:
-        examples = read_labels(labels, images, finding, skip_missing=skip_missing)
+        examples = read_labels(labels, images, findings, skip_missing=skip_missing)
     else:
         assert config
         with opened(config) as (settings, ledger):
             spool = Spool(settings.node.data_dir)
             found = (
-                by_accession(ledger, spool, labels, finding, skip_missing=skip_missing)
+                by_accession(ledger, spool, labels, findings, skip_missing=skip_missing)
                 if labels
-                else from_reviews(ledger, spool)
+                else from_reviews(ledger, spool, findings)
             )
         for reason, count in found.left_out.items():
             say(f"Left out, {count}: {reason}.", stderr=True)
         examples = found.examples
+    own = {fold(finding.key) for finding in findings}
     others = Counter(
-        name for example in examples for name in example.findings or () if name != fold(finding)
+        name for example in examples for name in example.findings or () if name not in own
     )
     if listed := ", ".join(f"{name} {count}" for name, count in others.most_common(30)):
         say(f"Read as other findings: {listed}", stderr=True)
@@ -70,11 +75,12 @@ def one_part(examples: list[Example], wanted: str | None, usual: Part) -> tuple[
     return split.part(part), f"the {part} split"
 
 
-def warn_of_few_positives(examples: list[Example]) -> None:
-    if (patients := len({e.patient for e in examples if e.positive})) < (
-        needed := round(1 / MAX_MISSED) - 1
-    ):
-        say(
-            f"The sensitive mode's {MAX_MISSED:.0%} needs {needed} positive patients, not {patients}.",
-            stderr=True,
-        )
+def warn_of_few_positives(examples: Sequence[Example]) -> None:
+    needed = round(1 / MAX_MISSED) - 1
+    for key, patients in positive_patients(examples).items():
+        if patients < needed:
+            say(
+                f"The sensitive mode's {MAX_MISSED:.0%} needs {needed} positive patients, "
+                f"not {patients}, for {key}.",
+                stderr=True,
+            )

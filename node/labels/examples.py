@@ -1,6 +1,7 @@
 """A node's own cases as labelled examples: by accession number, or as readers reviewed them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from pipeline.datasets.labels import Example, patient_key, read_study_labels
 from pipeline.datasets.tables import Row
 from pipeline.ingest.header import age_in_years, header_text
 from pipeline.ingest.sources import source_header
+from pipeline.models.manifest import Finding
 
 
 @dataclass
@@ -25,18 +27,18 @@ class CaseExamples:
 
 
 def by_accession(
-    ledger: sa.Engine, spool: Spool, table: Path, finding: str, *, skip_missing: bool
+    ledger: sa.Engine, spool: Spool, table: Path, findings: Sequence[Finding], *, skip_missing: bool
 ) -> CaseExamples:
     alike = defaultdict(list)
     for image in kept_images(ledger):
         alike[patient_key(image.accession)].append(image)
-    found, missing, labels = CaseExamples(), [], read_study_labels(table, finding)
+    found, missing, labels = CaseExamples(), [], read_study_labels(table, findings)
     said: dict[str, Example] = {}
     for row, label in labels:
         if not (images := _study(row, alike[patient_key(row.cells["accession"])])):
             missing.append(row)
         elif (study := images[0].case_id) in said:
-            if (said[study].positive, said[study].split) != (label.positive, label.split):
+            if (said[study].truth, said[study].split) != (label.truth, label.split):
                 raise DataError(f"{row.where}: an earlier row says otherwise of the same study")
         else:
             said[study] = label
@@ -77,11 +79,11 @@ def _study(row: Row, alike: list[KeptImage]) -> list[KeptImage]:
     return images
 
 
-def from_reviews(ledger: sa.Engine, spool: Spool) -> CaseExamples:
+def from_reviews(ledger: sa.Engine, spool: Spool, findings: Sequence[Finding]) -> CaseExamples:
     found = CaseExamples()
     for case in reviewed_cases(ledger):
         if case.usable:
-            label = Example(Path(), "", bool(case.review.label), reviewed=True)
+            label = Example(Path(), "", {findings[0].key: bool(case.review.label)}, reviewed=True)
             image = KeptImage(
                 case.case_id, case.accession, case.patient_id, case.device, case.outcome
             )

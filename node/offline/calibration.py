@@ -10,7 +10,7 @@ from node.storage.spool import Spool
 from pipeline.base.progress import Track
 from pipeline.calibration.site_calibration import require_enough_positives
 from pipeline.calibration.site_images import Known, SiteImages, measure_site, read_patients
-from pipeline.datasets.labels import Example
+from pipeline.datasets.labels import Example, positive_patients
 from pipeline.datasets.splits import stated_split
 from pipeline.ingest.sources import find_files
 from pipeline.triage import Pipeline
@@ -23,8 +23,8 @@ def unlabelled_files(paths: Sequence[Path], patients: Path | None) -> dict[Path,
 
 def labelled_files(examples: Sequence[Example], miss_rate: float) -> dict[Path, Known]:
     examples = split.calibration if (split := stated_split(examples)) else examples
-    require_enough_positives(len({e.patient for e in examples if e.positive}), miss_rate)
-    return {e.path: Known(e.patient, e.positive, e.device) for e in examples}
+    require_enough_positives(positive_patients(examples), miss_rate)
+    return {e.path: Known(e.patient, e.truth, e.device) for e in examples}
 
 
 def from_ledger(

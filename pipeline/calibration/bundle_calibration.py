@@ -1,69 +1,113 @@
 """Calibrating the very ONNX files that will be served."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.base.errors import DataError
+from pipeline.anatomy.masks import NetworkMasker
+from pipeline.anatomy.thorax import find_thorax
+from pipeline.base.errors import BundleError, DataError
 from pipeline.base.progress import Track
-from pipeline.calibration.operating_points import Film, fit_modes, fit_probabilities
+from pipeline.calibration.films import ScoredFilm, labelled
+from pipeline.calibration.operating_points import fit_modes, fit_probabilities
 from pipeline.calibration.rates import with_rates
 from pipeline.datasets.labels import Example
 from pipeline.ingest.sources import read_radiograph
-from pipeline.models.manifest import Backbone as Member
+from pipeline.models.manifest import Backbone
 from pipeline.models.reference import Features, Reference
+from pipeline.models.runtime import ONE_CORE, Runtime
 from pipeline.models.tuning import Tuning
 from pipeline.routing.evidence import Distribution
 from pipeline.signals.classifier import Classifier
 from pipeline.signals.radiomics import radiomics_features
 from pipeline.signals.reading import Reading
 from pipeline.signals.scores import Scores
+from pipeline.urgency import Policy
 
 FEWEST_OF_EACH = 2
 
 
 @dataclass(frozen=True)
 class Scored:
+    """Plain numbers, which can be pickled."""
+
     example: Example
-    scores: Scores
+    scores: Mapping[str, Scores]
+    """By finding."""
     radiomics: Features
     auxiliary: Mapping[str, float]
+    may_clear: bool = True
+    ctr: float | None = None
 
 
-def require_both_classes(examples: Sequence[Example], what: str) -> None:
-    positives = sum(example.positive for example in examples)
-    if min(positives, len(examples) - positives) < FEWEST_OF_EACH:
-        raise DataError(
-            f"the {what} has {positives} positive and {len(examples) - positives} negative "
-            f"images, and needs at least {FEWEST_OF_EACH} of each"
-        )
+def require_both_classes(
+    examples: Sequence[Example | ScoredFilm], keys: Iterable[str], what: str
+) -> None:
+    for key in keys:
+        labels = [example.truth.get(key) for example in examples]
+        positives, negatives = labels.count(True), labels.count(False)
+        if min(positives, negatives) < FEWEST_OF_EACH:
+            raise DataError(
+                f"the {what} has {positives} positive and {negatives} negative images for {key}, "
+                f"and needs at least {FEWEST_OF_EACH} of each"
+            )
 
 
 def score(
-    folder: Path, members: Sequence[Member], size: int, examples: Sequence[Example], track: Track
+    folder: Path,
+    backbones: Sequence[Backbone],
+    size: int,
+    examples: Sequence[Example],
+    track: Track,
+    *,
+    lungs: str | None = None,
+    runtime: Runtime = ONE_CORE,
 ) -> list[Scored]:
-    classifiers = [Classifier(folder, member) for member in members]
+    """`size` is the reference's, and `lungs` is the segmenter's file in `folder`."""
+    classifiers = [Classifier(folder, backbone, runtime) for backbone in backbones]
+    keys = dict.fromkeys(key for backbone in backbones for key in backbone.heads)
+    segmenter = None
+    if any(backbone.view == "thorax" or backbone.ctr_weights for backbone in backbones):
+        if not lungs:
+            raise BundleError("a backbone needs the lungs, and there is no segmenter for them")
+        segmenter = NetworkMasker(folder / lungs, "bundle's lung model", runtime)
     scored = []
     for example in track(examples, "Calibrating"):
         radiograph = read_radiograph(example.path)
-        features = radiomics_features(radiograph.square(size))
-        reading = Reading(classifiers, radiograph)
-        scored.append(Scored(example, reading.scores(), features, reading.auxiliary()))
+        thorax = find_thorax(radiograph.canvas, segmenter) if segmenter else None
+        reading = Reading(classifiers, radiograph, thorax)
+        scored.append(
+            Scored(
+                example,
+                {key: reading.of(key).scores() for key in keys},
+                radiomics_features(radiograph.square(size)),
+                reading.auxiliary(),
+                may_clear=not (thorax and thorax.problem),
+                ctr=thorax.ctr.value if thorax and thorax.ctr else None,
+            )
+        )
     return scored
 
 
-def as_films(scored: Sequence[Scored], reference: Reference) -> list[Film]:
+def as_films(scored: Sequence[Scored], reference: Reference) -> list[ScoredFilm]:
     return [
-        Film(
+        ScoredFilm(
             s.scores,
             Distribution.at(reference.distance(s.radiomics), reference.threshold),
             s.example.patient,
-            s.example.positive,
+            s.example.truth,
+            s.may_clear,
         )
         for s in scored
     ]
 
 
-def tune(films: Sequence[Film], *, paper_thresholds: bool = False) -> Tuning:
-    tuning = fit_probabilities(films)
-    return with_rates(films, tuning if paper_thresholds else fit_modes(films, tuning))
+def tune(
+    films: Sequence[ScoredFilm], policy: Policy, *, paper_thresholds: bool = False
+) -> dict[str, Tuning]:
+    """A tuning for each finding of the policy, from the films whose label for it is known."""
+    require_both_classes(films, policy, "calibration set")
+    tunings = {key: fit_probabilities(labelled(films, key)) for key in policy}
+    if not paper_thresholds:
+        tunings = fit_modes(films, tunings, policy)
+    return {key: with_rates(labelled(films, key), tuning) for key, tuning in tunings.items()}

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from pipeline.base.verdict import Outcome
-from pipeline.calibration.operating_points import Film
+from pipeline.calibration.films import Film
 from pipeline.models.tuning import Mode, Rates, Tuning
-from pipeline.routing.loop import Situation, route
+from pipeline.routing.loop import route
 from pipeline.routing.wording import outcome_of
 
 Fate = tuple[Outcome, float]
@@ -14,7 +14,7 @@ Fate = tuple[Outcome, float]
 
 
 def fate(film: Film, tuning: Tuning, mode: Mode) -> Fate:
-    decision = route(Situation(film.scores, film.distribution, tuning, tuning.modes[mode]))
+    decision = route(film.situation(tuning, tuning.modes[mode]))
     return outcome_of(decision), decision.support.probability
 
 

@@ -1,26 +1,32 @@
 """Fitting a site profile."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from pipeline.base.errors import DataError
+from pipeline.base.errors import DataError, SettingsError
+from pipeline.calibration.films import Film, ScoredFilm, labelled
+from pipeline.calibration.ladder import Ladder
 from pipeline.calibration.operating_points import (
     RAISED_CONFIDENCE,
-    Film,
-    Ladder,
-    fit_modes,
     fit_probabilities,
+    level_group,
+    level_raising_at_most,
+    modes_from,
+    typical_level,
+    with_default,
 )
+from pipeline.calibration.patient_hashes import hash_patients
 from pipeline.calibration.rates import fate, rates, with_rates
 from pipeline.calibration.reference_fit import fit_site_reference, look_alike_groups
 from pipeline.calibration.site_images import SiteImage
 from pipeline.models.bundle import Bundle
-from pipeline.models.site import SiteProfile, SiteRates, SiteTuning
-from pipeline.models.tuning import Mode, Thresholds, Tuning
+from pipeline.models.site import FindingRates, SiteProfile, SiteRates, SiteTuning
+from pipeline.models.tuning import Mode, Tuning
 from pipeline.routing.evidence import Distribution
 from pipeline.statistics.bounds import trials_needed, upper_bound
+from pipeline.urgency import Policy
 
 FEWEST_IMAGES, FEWEST_PATIENTS, ADVISED_IMAGES = 30, 10, 200
 FEWEST_NEGATIVES = 30
@@ -39,122 +45,191 @@ class Goal:
     """What is wrong with them."""
 
 
-def require_enough_positives(patients: int, miss_rate: float) -> None:
-    if patients < (needed := trials_needed(miss_rate, MISS_CONFIDENCE)):
-        supported = upper_bound(0, patients, MISS_CONFIDENCE)
+def require_enough_positives(patients: Mapping[str, int], miss_rate: float) -> None:
+    """`patients` counts the positive ones by finding. One finding with enough will do."""
+    most = max(patients.values(), default=0)
+    if most < (needed := trials_needed(miss_rate, MISS_CONFIDENCE)):
+        each = ", ".join(f"{key} {count}" for key, count in patients.items()) or "no labels"
         raise DataError(
             f"the labels cannot support a miss rate of {miss_rate:.1%}: that takes {needed} positive "
-            f"patients, and there are {patients}, who could show {supported:.1%} at best. "
+            f"patients, and there are {most}, who could show "
+            f"{upper_bound(0, most, MISS_CONFIDENCE):.1%} at best ({each}). "
             "Label more, raise --miss-rate, or leave out the labels to fit the reference alone"
         )
 
 
 def fit_site(
-    images: Sequence[SiteImage], bundle: Bundle, goal: Goal, mode: Mode = Mode.DEFAULT
+    images: Sequence[SiteImage],
+    bundle: Bundle,
+    goal: Goal,
+    mode: Mode = Mode.DEFAULT,
+    policy: Policy | None = None,
 ) -> SiteProfile:
+    """`policy` has the site's chosen findings. By default, they are all of the bundle's."""
+    policy = policy or {finding.key: finding.urgency for finding in bundle.manifest.findings}
+    patients, named = _patients(images, bundle)
+    features = [image.radiomics for image in images]
+    reference, distances = fit_site_reference(features, patients, bundle.reference)
+    films = [
+        ScoredFilm(
+            image.scores,
+            Distribution.at(distance, reference.threshold),
+            patient,
+            image.truth,
+            image.may_clear,
+        )
+        for image, distance, patient in zip(images, distances, patients, strict=True)
+    ]
+    tunings: Mapping[str, Tuning] = {}
+    basis = ""
+    if goal.miss_rate:
+        tunings, basis = _for_miss_rate(films, bundle, policy, goal.miss_rate)
+    elif goal.max_raised:
+        tunings, basis = _for_share_raised(films, bundle, policy, goal.max_raised)
+    # Films that were picked for their finding say nothing of the rates to expect.
+    if not (picked := bool(goal.caveat) or _are_picked(films, policy)):
+        tunings = {k: with_rates([f.of(k) for f in films], each) for k, each in tunings.items()}
+        images = [
+            replace(i, fates={**i.fates, **{k: fate(f.of(k), t, mode) for k, t in tunings.items()}})
+            for i, f in zip(images, films, strict=True)
+        ]
+    tuned = None
+    if tunings:
+        tuned = SiteTuning(
+            bundle=bundle.checksum,
+            basis=f"{basis} {goal.caveat}".strip(),
+            tunings=tunings,
+            patients=hash_patients(patients, reference) if named else None,
+        )
+    return SiteProfile(
+        images=len(images),
+        patients=len(set(patients)) if named else None,
+        tuned=tuned,
+        rates=None if picked else _site_rates(images, bundle, mode, policy),
+        reference=reference,
+    )
+
+
+def _patients(images: Sequence[SiteImage], bundle: Bundle) -> tuple[list[str], bool]:
+    """Each image's patient or a stand-in, and whether they are the real ones."""
     if len(images) < FEWEST_IMAGES:
         raise DataError(
             f"too few images: {len(images)} frontal chests are usable, and a profile needs at least "
             f"{FEWEST_IMAGES}; {ADVISED_IMAGES} or more are advised"
         )
-    features = [image.radiomics for image in images]
-    named = [image.patient for image in images]
+    patients = [image.patient for image in images]
     # An anonymiser may give every film one ID, which says no more than none does.
-    known = all(named) and len(set(named)) > 1
-    patients = named if known else look_alike_groups(features, bundle.reference)
-    if known and len(set(patients)) < FEWEST_PATIENTS:
+    if not all(patients) or len(set(patients)) == 1:
+        return look_alike_groups([image.radiomics for image in images], bundle.reference), False
+    if len(set(patients)) < FEWEST_PATIENTS:
         raise DataError(
             f"too few patients: the images show {len(set(patients))}, and a profile needs at least "
             f"{FEWEST_PATIENTS}"
         )
-    reference, distances = fit_site_reference(features, patients, bundle.reference)
-    films = [
-        Film(
-            image.scores,
-            Distribution.at(distance, reference.threshold),
-            image.patient,
-            image.positive,
-        )
-        for image, distance in zip(images, distances, strict=True)
-        if image.scores
-    ]
-    tuned = None
-    if goal.miss_rate:
-        tuned = _for_miss_rate(films, bundle, goal.miss_rate)
-    elif goal.max_raised:
-        tuned = _for_share_raised(films, bundle, goal.max_raised)
-    # Films that were picked for their finding say nothing of the rates to expect.
-    picked = bool(goal.caveat) or sum(i.positive for i in images) > _MOST_UNPICKED * len(images)
-    if tuned and picked:
-        tuned = tuned.model_copy(update={"basis": f"{tuned.basis} {goal.caveat}".strip()})
-    elif tuned:
-        tuned = tuned.model_copy(update={"tuning": with_rates(films, tuned.tuning)})
-        images = [
-            replace(image, fate=fate(film, tuned.tuning, mode))
-            for image, film in zip(images, films, strict=True)
-        ]
-    return SiteProfile(
-        images=len(images),
-        patients=len(set(patients)) if known else None,
-        tuned=tuned,
-        rates=None if picked else _site_rates(images, bundle, mode),
-        reference=reference,
-    )
+    return patients, True
 
 
-def _site_rates(images: Sequence[SiteImage], bundle: Bundle, mode: Mode) -> SiteRates | None:
-    by_device = defaultdict(list)
-    for image in images:
-        if image.fate:
-            by_device[image.device].append(image.fate)
-    if len(everything := list(chain(*by_device.values()))) < FEWEST_IMAGES:
-        return None
-    devices = {name: rates(own) for name, own in by_device.items() if len(own) >= FEWEST_IMAGES}
-    return SiteRates(bundle=bundle.checksum, mode=mode, overall=rates(everything), devices=devices)
+def _are_picked(films: Sequence[ScoredFilm], policy: Policy) -> bool:
+    """A routine finding such as effusion can be this common among all comers."""
+    keys = [key for key, urgency in policy.items() if urgency.raises] or policy
+    most = max(sum(film.truth.get(key, False) for film in films) for key in keys)
+    return most > _MOST_UNPICKED * len(films)
 
 
-def _with_default(tuning: Tuning, thresholds: Thresholds) -> Tuning:
-    return tuning.model_copy(update={"modes": {**tuning.modes, Mode.DEFAULT: thresholds}})
+def _site_rates(
+    images: Sequence[SiteImage], bundle: Bundle, mode: Mode, policy: Policy
+) -> SiteRates | None:
+    findings = {}
+    for key in policy:
+        by_device = defaultdict(list)
+        for image in images:
+            if key in image.fates:
+                by_device[image.device].append(image.fates[key])
+        if len(everything := list(chain(*by_device.values()))) >= FEWEST_IMAGES:
+            devices = {d: rates(own) for d, own in by_device.items() if len(own) >= FEWEST_IMAGES}
+            findings[key] = FindingRates(overall=rates(everything), devices=devices)
+    return SiteRates(bundle=bundle.checksum, mode=mode, findings=findings) if findings else None
 
 
-def _for_share_raised(films: Sequence[Film], bundle: Bundle, share: float) -> SiteTuning:
-    tuning = bundle.manifest.tuning
-    if not (thresholds := Ladder(films, tuning).raising_at_most(share)):
-        raise DataError(
-            f"too few images: {len(films)} cannot show that at most {share:.1%} are raised; "
-            f"that takes at least {trials_needed(share, RAISED_CONFIDENCE)}"
-        )
+def _for_share_raised(
+    films: Sequence[ScoredFilm], bundle: Bundle, policy: Policy, share: float
+) -> tuple[dict[str, Tuning], str]:
+    ladders = {
+        key: Ladder([film.of(key) for film in films], bundle.manifest.tunings[key])
+        for key, urgency in policy.items()
+        if urgency.raises
+    }
+    if not ladders:
+        raise SettingsError("--max-raised has nothing to fit: every chosen finding is routine")
+    if (level := level_raising_at_most(films, ladders, share)) is None:
+        raise DataError(_why_not_shown(films, share))
     basis = (
-        f"With the rule router, the default mode raises at most {share:.1%} of films like these, with "
-        f"{RAISED_CONFIDENCE:.0%} confidence. No labels were used, so this validates no miss rate: "
-        "the more films at this site have the finding, the more of them are cleared."
+        f"With the rule router, the default mode raises at most {share:.1%} of films like these for "
+        f"{' or '.join(ladders)}, with {RAISED_CONFIDENCE:.0%} confidence. No labels were used, so "
+        "this validates no miss rate: the more films at this site have a finding, the more of them "
+        "are cleared."
     )
-    return SiteTuning(bundle=bundle.checksum, basis=basis, tuning=_with_default(tuning, thresholds))
+    return {
+        k: with_default(each.tuning, each.thresholds(level)) for k, each in ladders.items()
+    }, basis
 
 
-def _for_miss_rate(films: Sequence[Film], bundle: Bundle, rate: float) -> SiteTuning:
-    patients = len({film.patient for film in films if film.positive})
-    require_enough_positives(patients, rate)
-    negatives = [film for film in films if not film.positive]
-    if len(negatives) < FEWEST_NEGATIVES:
-        raise DataError(
-            f"too few negative images: {len(negatives)}, and thresholds need {FEWEST_NEGATIVES}"
+def _why_not_shown(films: Sequence[ScoredFilm], share: float) -> str:
+    patients, needed = len({f.patient for f in films}), trials_needed(share, RAISED_CONFIDENCE)
+    if patients >= needed and (never := sum(not film.may_clear for film in films)):
+        return (
+            f"the lungs were not found on {never} of {len(films)} films, and those are always "
+            f"raised, so no threshold can show that at most {share:.1%} are; raise --max-raised"
         )
+    return (
+        f"too few images: {len(films)} of {patients} patients cannot show that at most {share:.1%} "
+        f"are raised; that takes at least {needed} patients, and often more"
+    )
+
+
+def _for_miss_rate(
+    films: Sequence[ScoredFilm], bundle: Bundle, policy: Policy, rate: float
+) -> tuple[dict[str, Tuning], str]:
+    known = {key: labelled(films, key) for key in policy}
+    patients = {key: len({f.patient for f in each if f.positive}) for key, each in known.items()}
+    require_enough_positives(patients, rate)
+    needed = trials_needed(rate, MISS_CONFIDENCE)
+    tunings, fitted, kept = {}, [], []
+    for key, own in known.items():
+        negatives = [film for film in own if not film.positive]
+        if patients[key] < needed:
+            kept.append(f"{key} ({patients[key]} of the {needed} positive patients needed)")
+        elif len(negatives) < FEWEST_NEGATIVES:
+            kept.append(
+                f"{key} ({len(negatives)} of the {FEWEST_NEGATIVES} negative images needed)"
+            )
+        else:
+            # The bundle's weights are kept, so that these labels change no film's rank.
+            ladder = Ladder(own, fit_probabilities(own, dict(bundle.manifest.tunings[key].weights)))
+            typical = typical_level(level_group(key, policy))
+            level = _level_for_miss_rate(ladder, rate, typical)
+            tunings[key] = modes_from(ladder, level, typical)
+            flagged = 1 - sum(ladder.cleared(negatives, level)) / len(negatives)
+            fitted.append(
+                f"For {key}, that is from {patients[key]} positive patients, and it did not clear "
+                f"{flagged:.0%} of the negative films."
+            )
+    if not tunings:
+        raise DataError(f"too few negative images, or positive patients: {', '.join(kept)}")
+    sentences = (
+        f"With the rule router, the default mode accepts at most {rate:.1%} of positive patients "
+        f"as negative, with {MISS_CONFIDENCE:.0%} confidence.",
+        *fitted,
+        f"These keep the bundle's thresholds, and no such promise: {', '.join(kept)}." * bool(kept),
+    )
+    return tunings, " ".join(sentences).strip()
+
+
+def _level_for_miss_rate(ladder: Ladder, rate: float, highest: float) -> float:
+    patients = len({film.patient for film in ladder.positives})
 
     def tolerable(missed: Sequence[Film]) -> bool:
         """Patients are independent and their films are not. One cleared film is a missed patient."""
-        return (
-            upper_bound(len({film.patient for film in missed}), patients, MISS_CONFIDENCE) <= rate
-        )
+        return upper_bound(len({f.patient for f in missed}), patients, MISS_CONFIDENCE) <= rate
 
-    # The bundle's weights are kept, so that these labels change no film's rank.
-    tuning = fit_modes(films, fit_probabilities(films, dict(bundle.manifest.tuning.weights)))
-    ladder = Ladder(films, tuning)
-    thresholds = ladder.missing_at_most(tolerable)
-    basis = (
-        f"With the rule router, the default mode accepts at most {rate:.1%} of positive patients "
-        "as negative, with "
-        f"{MISS_CONFIDENCE:.0%} confidence, from {patients} positive patients. It raised "
-        f"{1 - sum(ladder.cleared(negatives, thresholds)) / len(negatives):.0%} of the negative films."
-    )
-    return SiteTuning(bundle=bundle.checksum, basis=basis, tuning=_with_default(tuning, thresholds))
+    return ladder.level_missing_at_most(tolerable, highest)

@@ -23,11 +23,13 @@ class SiteImage:
     radiomics: Features
     patient: str = ""
     """Empty if it is not known."""
-    scores: Scores | None = None
-    positive: bool = False
+    scores: Mapping[str, Scores] = field(default_factory=dict)
+    """By finding, as are `truth` and `fates`. Empty if only a reference is wanted."""
+    truth: Mapping[str, bool] = field(default_factory=dict)
     device: str = ""
-    fate: Fate | None = None
+    fates: Mapping[str, Fate] = field(default_factory=dict)
     """With the bundle's own thresholds."""
+    may_clear: bool = True
 
 
 @dataclass
@@ -39,7 +41,7 @@ class SiteImages:
 @dataclass(frozen=True)
 class Known:
     patient: str = ""
-    positive: bool = False
+    truth: Mapping[str, bool] = field(default_factory=dict)
     device: str = ""
 
 
@@ -60,23 +62,24 @@ def measure_site(
     """Only the films that triage would judge, each once: nothing else belongs in a reference."""
     images, seen = SiteImages(), set()
     for file in track(list(files), "Measuring"):
-        findings = pipeline.examine(file)
-        if not (findings.signals and findings.radiograph):
-            images.left_out[findings.first_verdict.reason] += 1
-        elif findings.radiograph.digest in seen:
+        run = pipeline.examine(file)
+        if not (run.signals and run.radiograph):
+            images.left_out[run.screening.reason] += 1
+        elif run.radiograph.digest in seen:
             images.left_out["It is a copy of another image."] += 1
         else:
-            seen.add(findings.radiograph.digest)
-            scores = findings.signals.reading.scores() if with_scores else None
+            seen.add(run.radiograph.digest)
             known, header = files[file], source_header(file) or Dataset()
+            reading = run.signals.reading
             images.usable.append(
                 SiteImage(
-                    findings.signals.radiomics,
+                    run.signals.radiomics,
                     known.patient or header_text(header, "PatientID"),
-                    scores,
-                    known.positive,
+                    {key: reading.of(key).scores() for key in run.verdicts if with_scores},
+                    known.truth,
                     known.device or device_name(header),
-                    (findings.first_verdict.outcome, findings.first_verdict.probability or 0),
+                    {key: (v.outcome, v.probability or 0) for key, v in run.verdicts.items()},
+                    run.signals.may_clear,
                 )
             )
     return images

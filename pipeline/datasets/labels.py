@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from difflib import SequenceMatcher
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from pipeline.base.errors import DataError
 from pipeline.datasets.tables import Row, fold, read_table
+from pipeline.datasets.truth import LABEL, TruthReader, label_columns, whole_number
 from pipeline.ingest.sources import find_files
+from pipeline.models.manifest import Finding
 
 IMAGE_HEADINGS = ("image", "Image Index", "file", "file name", "image name", "image path", "path")
 PATIENT_HEADINGS = ("patient", "Patient ID")
@@ -27,7 +28,6 @@ BIASED_SAMPLE = (
     "answer first. Figures from them do not hold for all films."
 )
 _COLUMNS = {
-    "label": ("label", "Finding Labels", "labels", "finding", "findings"),
     "patient": PATIENT_HEADINGS,
     "view": ("view", "View Position"),
     "sex": ("sex", "Patient Gender", "Patient Sex", "gender"),
@@ -36,15 +36,6 @@ _COLUMNS = {
     "device": ("device", "Station Name"),
     "review": (REVIEW_HEADING,),
 }
-_YES = {"1", "true", "yes", "y", "positive", "pos", "present"}
-_NO = {"0", "false", "no", "n", "negative", "neg", "absent"}
-_NO_FINDING = {"nofinding", "nofindings", "normal", "none"}
-_HEDGES = {
-    *("maybe", "possible", "possibly", "probable", "probably", "likely", "unlikely", "suspected"),
-    *("uncertain", "unsure", "unclear", "unknown", "equivocal", "indeterminate", "questionable"),
-    *("notread", "unread", "seereport", "ja", "nein", "oui", "non", "si", "positiv", "negativ"),
-    *("na", "nan", "null", "tbd", "pending", "missing", "unlabelled", "unlabeled"),
-}
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|dcm|dicom)$")
 
 
@@ -52,7 +43,8 @@ _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|dcm|dicom)$")
 class Example:
     path: Path
     patient: str
-    positive: bool
+    truth: Mapping[str, bool] = field(hash=False)
+    """By finding key. A finding that is missing is not known."""
     findings: frozenset[str] | None = None
     """Folded names of all findings; None where the table says only yes or no."""
     view: str = ""
@@ -98,18 +90,21 @@ class ImageFolder:
 
 
 def read_labels(
-    table: Path, images: Sequence[Path], finding: str, *, skip_missing: bool = False
+    table: Path, images: Sequence[Path], findings: Sequence[Finding], *, skip_missing: bool = False
 ) -> list[Example]:
-    """The table's images in the order of their paths, so that row order changes no result."""
-    rows = _labelled_rows(table, {"image": IMAGE_HEADINGS}, ("image", "label", "patient"))
-    folder, named = ImageFolder(images), _lists_findings(rows, finding)
+    """The table's images in the order of their paths, so that row order changes no result.
+
+    A single label column of 1 and 0 is about the first of `findings`.
+    """
+    rows = _labelled_rows(table, {"image": IMAGE_HEADINGS}, ("image", "patient"), findings)
+    folder = ImageFolder(images)
     examples: dict[Path, Example] = {}
     missing = []
-    for row in rows:
+    for row, label in rows:
         if (path := folder.find(row)) is None:
             missing.append(row)
             continue
-        example = _example(row, path, finding, named)
+        example = replace(label, path=path)
         if examples.setdefault(path, example) != example:
             raise DataError(f"{row.where}: an earlier row says otherwise of the same image")
     if not examples or (missing and not skip_missing):
@@ -121,59 +116,43 @@ def read_labels(
     return [examples[path] for path in sorted(examples)]
 
 
-def read_study_labels(table: Path, finding: str) -> list[tuple[Row, Example]]:
+def read_study_labels(table: Path, findings: Sequence[Finding]) -> list[tuple[Row, Example]]:
     """Each row of a table of accession numbers, as an example that has no image yet."""
-    rows = _labelled_rows(table, {"accession": ACCESSION_HEADINGS}, ("accession", "label"))
-    named = _lists_findings(rows, finding)
-    return [(row, _example(row, Path(), finding, named)) for row in rows]
+    return _labelled_rows(table, {"accession": ACCESSION_HEADINGS}, ("accession",), findings)
 
 
 def _labelled_rows(
-    table: Path, key: Mapping[str, Sequence[str]], required: Sequence[str]
-) -> list[Row]:
-    rows = [
-        row
-        for row in read_table(table, {**key, **_COLUMNS}, required)
-        if row.cells["label"] or not row.cells.get("review")  # a reader who could not tell
-    ]
-    if not rows:
-        raise DataError(f"{table}: no review in it has a label")
+    table: Path,
+    key: Mapping[str, Sequence[str]],
+    required: Sequence[str],
+    findings: Sequence[Finding],
+) -> list[tuple[Row, Example]]:
+    """Without the rows in which no finding is known."""
+    labels = label_columns(findings)
+    rows = read_table(table, {**labels, **key, **_COLUMNS}, required, one_of=list(labels))
+    read_truth, labelled = TruthReader(findings, rows), []
+    one_column = labels.keys() & rows[0].cells.keys() == {LABEL}
     for row in rows:
-        for column in required:
-            if not row.cells[column]:
-                raise DataError(f"{row.where}: the {column} is empty")
-    return rows
+        truth, listed = read_truth(row)
+        if not truth and one_column and not row.cells.get("review"):  # a reader may not tell
+            raise DataError(f"{row.where}: the label is empty")
+        if truth:
+            for column in required:
+                if not row.cells[column]:
+                    raise DataError(f"{row.where}: the {column} is empty")
+            labelled.append((row, _example(row, truth, listed)))
+    if not labelled:
+        raise DataError(f"{table}: no row in it has a label")
+    return labelled
 
 
-def _lists_findings(rows: Sequence[Row], finding: str) -> bool:
-    return any(fold(finding) in _names(row.cells["label"]) for row in rows)
-
-
-def _names(label: str) -> frozenset[str]:
-    return frozenset(fold(name) for name in re.split(r"[|,;]", label)) - {""}
-
-
-def _example(row: Row, path: Path, finding: str, named: bool) -> Example:
-    label = row.cells["label"]
-    answer = _whole_number(label.casefold())
-    findings = None
-    if answer in _YES | _NO:
-        positive = answer in _YES
-    elif named and _is_a_list_of_findings(label):
-        findings = _names(label) - _NO_FINDING
-        positive = fold(finding) in findings
-        _refuse_near_misses(row, findings, finding)
-    else:
-        raise DataError(
-            f"{row.where}: the label {label!r} is unclear. Use 1 and 0, yes and no, or "
-            f'finding names joined by "|" with "{finding}" among those of the positive rows'
-        )
+def _example(row: Row, truth: Mapping[str, bool], listed: frozenset[str] | None) -> Example:
     age = re.fullmatch(r"(\d{1,3})(?:[.,]\d+)? ?(?:y|years?)?", row.cells.get("age", "").lower())
     return Example(
-        path=path,
+        path=Path(),
         patient=patient_key(row.cells.get("patient", "")),
-        positive=positive,
-        findings=findings,
+        truth=truth,
+        findings=listed,
         view=row.cells.get("view", "").upper(),
         sex=row.cells.get("sex", "")[:1].upper(),
         age=int(age[1]) if age else None,
@@ -183,35 +162,8 @@ def _example(row: Row, path: Path, finding: str, named: bool) -> Example:
     )
 
 
-def _is_a_list_of_findings(label: str) -> bool:
-    """Not "edema?", "-edema", "#VALUE!", a tick, or a yes or no in disguise."""
-    parts = [part.strip() for part in re.split(r"[|,;]", label) if part.strip()]
-    plain = all(re.fullmatch(r"[^\W\d_][\w ./-]*\w", part) for part in parts)
-    return bool(parts) and plain and _names(label).isdisjoint(_HEDGES | _YES | _NO)
-
-
-def _is_misspelt(word: str, other: str) -> bool:
-    return abs(len(word) - len(other)) <= 1 and SequenceMatcher(None, word, other).ratio() > 0.66
-
-
-def _refuse_near_misses(row: Row, findings: Iterable[str], finding: str) -> None:
-    """ "Oedema" and "no edema" both hold the name, and guessing would mislabel one of them."""
-    own = fold(finding)
-    if any(name != own and (own in name or _is_misspelt(own, name)) for name in findings):
-        raise DataError(
-            f'{row.where}: does {row.cells["label"]!r} mean "{finding}" or not? '
-            f'Write "{finding}", "No Finding", 1 or 0'
-        )
-
-
-def _whole_number(text: str) -> str:
-    """A spreadsheet turns 007 into 7, and 1 into 1.0."""
-    number = re.fullmatch(r"0*(\d+)(?:[.,]0{1,2})?", text)
-    return number[1] if number else text
-
-
 def patient_key(text: str) -> str:
-    return _whole_number(text.casefold())
+    return whole_number(text.casefold())
 
 
 def auxiliary_truth(example: Example, name: str) -> bool | None:
@@ -221,9 +173,20 @@ def auxiliary_truth(example: Example, name: str) -> bool | None:
     return None if example.findings is None else fold(name) in example.findings
 
 
-def tally(examples: Sequence[Example]) -> tuple[int, int, int]:
-    """Images, patients and positive images."""
-    return len(examples), len({e.patient for e in examples}), sum(e.positive for e in examples)
+def tally(examples: Sequence[Example]) -> tuple[int, int, dict[str, int]]:
+    """Images, patients, and positive images for each finding that has a label."""
+    keys = dict.fromkeys(key for example in examples for key in example.truth)
+    positives = {key: sum(e.truth.get(key, False) for e in examples) for key in keys}
+    return len(examples), len({e.patient for e in examples}), positives
+
+
+def positive_patients(examples: Iterable[Example]) -> dict[str, int]:
+    """For each finding that has a label."""
+    patients: dict[str, set[str]] = defaultdict(set)
+    for example in examples:
+        for key, present in example.truth.items():
+            patients[key] |= {example.patient} if present else set()
+    return {key: len(each) for key, each in patients.items()}
 
 
 def caveat(examples: Iterable[Example]) -> str:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from pipeline.base.errors import DataError
-from pipeline.datasets.labels import IMAGE_HEADINGS, Example, ImageFolder
+from pipeline.datasets.labels import IMAGE_HEADINGS, Example, ImageFolder, positive_patients
 from pipeline.datasets.tables import fold, read_table
 
 
@@ -77,10 +77,15 @@ def stated_split(examples: Sequence[Example]) -> Split | None:
 
 def deal(examples: Sequence[Example], hands: int, seed: int) -> list[int]:
     """A hand for each example. Patients stay whole, and positive ones are spread evenly."""
-    positive = {example.patient for example in examples if example.positive}
+    counts = positive_patients(examples)
+    rarest_first = sorted(counts, key=lambda key: (counts[key], key))
+    having = [{e.patient for e in examples if e.truth.get(key)} for key in rarest_first]
     patients = sorted(
         {example.patient for example in examples},
-        key=lambda p: (p not in positive, hashlib.sha256(f"{seed}:{p}".encode()).digest()),
+        key=lambda patient: (
+            [patient not in each for each in having],
+            hashlib.sha256(f"{seed}:{patient}".encode()).digest(),
+        ),
     )
     hand = {patient: place % hands for place, patient in enumerate(patients)}
     return [hand[example.patient] for example in examples]

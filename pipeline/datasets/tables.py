@@ -1,17 +1,24 @@
-"""Delimited text as spreadsheets save it."""
+"""Tables as spreadsheets save them: delimited text, or an Excel workbook."""
 
 import csv
 import io
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from pipeline.base.errors import DataError
+from pipeline.datasets import workbooks
 
 MAX_TABLE_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+_HEADER_LINES = 20  # a heading may have line breaks in it
+
+Line = tuple[str, Sequence[str]]
+"""Where a row is, and its cells."""
 
 
 class NoHeaderError(DataError):
@@ -29,85 +36,165 @@ def fold(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
+@dataclass
+class _HeaderSearch:
+    columns: Mapping[str, Sequence[str]]
+    needs: Sequence[Collection[str]]
+    """The header must have one column of each of these."""
+    lacking: Sequence[Collection[str]] = field(init=False)
+    """From the best line so far."""
+
+    def __post_init__(self) -> None:
+        self.lacking = self.needs
+        self._names = {fold(h): name for name, headings in self.columns.items() for h in headings}
+
+    def names(self, cells: Iterable[str]) -> list[str | None]:
+        return [self._names.get(fold(cell)) for cell in cells]
+
+    def is_header(self, cells: Iterable[str]) -> bool:
+        found = set(self.names(cells))
+        lacking = [need for need in self.needs if found.isdisjoint(need)]
+        self.lacking = min(self.lacking, lacking, key=len)
+        return not lacking
+
+    def failure(self, path: Path) -> NoHeaderError:
+        wanted = ", ".join(" or ".join(f'"{h}"' for h in self._headings(n)) for n in self.lacking)
+        if len(self.lacking) < len(self.needs):
+            return NoHeaderError(f"{path}: the header row lacks a column; name it {wanted}")
+        return NoHeaderError(
+            f"{path}: no header row names the columns {wanted}. "
+            'If it has them, save the sheet as .xlsx or as "CSV UTF-8"'
+        )
+
+    def _headings(self, need: Collection[str]) -> list[str]:
+        return [h for name in need for h in self.columns[name][: 2 if len(need) == 1 else 1]]
+
+
 def read_table(
-    path: Path, columns: Mapping[str, Sequence[str]], required: Collection[str]
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    required: Collection[str],
+    one_of: Collection[str] = (),
 ) -> list[Row]:
-    """The rows under the first line that names every required column.
+    """The rows under the first line that names every `required` column, and `one_of` those.
 
     `columns` gives the headings that each column may have. Other columns are ignored.
     """
-    names = {fold(heading): name for name, headings in columns.items() for heading in headings}
-    lines, missing = _lines(path), list(required)
-    try:
-        for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
-            for separator in _SEPARATORS:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                header = [names.get(fold(cell)) for cell in cells]
-                if set(required) <= set(header) and "\0" not in line:
-                    return _rows(path, lines[number:], number, separator, header, names)
-                missing = min(missing, [n for n in required if n not in header] or missing, key=len)
-    except csv.Error as error:
-        raise DataError(f"{path}: is not a readable table: {error}") from error
-    wanted = ", ".join(" or ".join(f'"{h}"' for h in columns[name][:2]) for name in missing)
-    if len(missing) < len(required) and "\0" not in lines[0]:
-        raise NoHeaderError(f"{path}: the header row lacks a column; name it {wanted}")
-    raise NoHeaderError(
-        f"{path}: no header row names the columns {wanted}. "
-        'If it has them, save the sheet as "CSV UTF-8"'
-    )
+    search = _HeaderSearch(columns, [*([name] for name in required), *filter(None, [one_of])])
+    with _reading(path):
+        lines = (_workbook_table if _is_workbook(path) else _text_table)(path, search)
+        rows = _rows(lines, search)
+    if not rows:
+        raise DataError(f"{path}: has a header and no rows")
+    return rows
 
 
 def read_list(path: Path, column: str) -> list[Row]:
     """One value to a line, with no header."""
-    rows = []
-    for number, line in enumerate(_lines(path), 1):
-        value = line.strip(_SEPARATORS + " \r\n").strip('"').strip()
-        if set(value) & set(_SEPARATORS + "\0"):
-            raise DataError(
-                f'{path}, line {number}: has more than one value, and no header row names "{column}". '
-                'If there is one, save the sheet as "CSV UTF-8"'
+    lines: Iterable[Line]
+    with _reading(path):
+        if _is_workbook(path):
+            sheets = {name: rows for name, rows in workbooks.read_sheets(path).items() if rows}
+            lines = _only_sheet(path, {name: (0, rows) for name, rows in sheets.items()})
+        else:
+            lines = (
+                (f"{path}, line {number}", re.split(f"[{_SEPARATORS}]", line))
+                for number, line in enumerate(_text_lines(path), 1)
             )
-        if value:
-            rows.append(Row(f"{path}, line {number}", {column: value}))
+    rows = []
+    for where, cells in lines:
+        values = [value for cell in cells if (value := cell.strip().strip('"').strip())]
+        if len(values) > 1:
+            raise DataError(f'{where}: has more than one value, and no header row names "{column}"')
+        rows += [Row(where, {column: value}) for value in values]
     if not rows:
         raise DataError(f"{path}: is empty")
     return rows
 
 
-def _lines(path: Path) -> list[str]:
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in workbooks.SUFFIXES
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise DataError(f"{path}: is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
-        text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
+        yield
     except OSError as error:
-        raise DataError(f"{path}: cannot be read: {error.strerror}") from error
+        raise DataError(f"{path}: cannot be read: {error.strerror or error}") from error
+    except csv.Error as error:
+        raise DataError(f"{path}: is not a readable table: {error}") from error
+
+
+def _text_lines(path: Path) -> list[str]:
+    remedy = 'Save the sheet as .xlsx or as "CSV UTF-8"'
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DataError(
+            f"{path}, line {line}: is not UTF-8 text; its encoding may be Windows-1252 or UTF-16. "
+            f"{remedy}"
+        ) from error
+    if "\0" in text:
+        raise DataError(f"{path}: is not UTF-8 text; its encoding may be UTF-16. {remedy}")
     return io.StringIO(text).readlines()
 
 
-def _rows(
-    path: Path,
-    lines: list[str],
-    header_line: int,
-    separator: str,
-    header: list[str | None],
-    names: Mapping[str, str],
-) -> list[Row]:
+def _text_table(path: Path, search: _HeaderSearch) -> Iterator[Line]:
+    """The header, and the lines under it."""
+    lines = _text_lines(path)
+    for start in range(min(len(lines), _HEADER_WITHIN)):
+        for separator in _SEPARATORS:
+            top = lines[start : start + _HEADER_LINES]
+            if search.is_header(next(csv.reader(top, delimiter=separator, skipinitialspace=True))):
+                reader = csv.reader(
+                    lines[start:], delimiter=separator, skipinitialspace=True, strict=True
+                )
+                return ((f"{path}, line {start + reader.line_num}", cells) for cells in reader)
+    raise search.failure(path)
+
+
+def _workbook_table(path: Path, search: _HeaderSearch) -> Iterator[Line]:
+    tables = {}
+    for name, rows in workbooks.read_sheets(path).items():
+        headers = (n for n, cells in enumerate(rows[:_HEADER_WITHIN]) if search.is_header(cells))
+        if (start := next(headers, None)) is not None:
+            tables[name] = start, rows
+    if not tables:
+        raise search.failure(path)
+    return _only_sheet(path, tables)
+
+
+def _only_sheet(path: Path, sheets: Mapping[str, tuple[int, list[list[str]]]]) -> Iterator[Line]:
+    """Each sheet comes with the row to start from."""
+    if len(sheets) > 1:
+        names = ", ".join(f'"{name}"' for name in sheets)
+        raise DataError(f"{path}: the sheets {names} could each be meant; keep one of them")
+    return (
+        (f'{path}, sheet "{name}", row {number}', cells)
+        for name, (start, rows) in sheets.items()
+        for number, cells in islice(enumerate(rows, 1), start, None)
+    )
+
+
+def _rows(lines: Iterator[Line], search: _HeaderSearch) -> list[Row]:
+    where, headings = next(lines)
+    header = search.names(headings)
     for name in filter(None, header):
         if header.count(name) > 1:
-            raise DataError(f'{path}, line {header_line}: two columns could be "{name}"; keep one')
+            raise DataError(f'{where}: two columns could be "{name}"; keep one')
     rows = []
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    for raw in reader:
+    for where, raw in lines:
         cells = [cell.strip() for cell in raw]
-        if not any(cells) or [names.get(fold(cell)) for cell in cells] == header:
+        if not any(cells) or search.names(cells) == header:
             continue
-        where = f"{path}, line {header_line + reader.line_num}"
         if any(cells[len(header) :]):
             raise DataError(
-                f"{where}: has more cells than the header; quote cells that hold {separator!r}"
+                f"{where}: has more cells than the header; quote cells that hold the separator"
             )
         cells += [""] * (len(header) - len(cells))
         rows.append(Row(where, {n: cell for n, cell in zip(header, cells, strict=False) if n}))
-    if not rows:
-        raise DataError(f"{path}: has a header and no rows")
     return rows

@@ -19,6 +19,11 @@ _UNNAMED = ""
 """Format 1 did not name its one finding. It is the bundle's first."""
 
 
+class PatientHashes(Strict):
+    salt: str
+    hashes: tuple[str, ...]
+
+
 class SiteTuning(Strict):
     bundle: str
     """The checksum of the bundle whose networks these numbers fit."""
@@ -26,6 +31,8 @@ class SiteTuning(Strict):
     """What the numbers promise, in words."""
     tunings: Mapping[str, Tuning]
     """By finding. One that is left out keeps the bundle's."""
+    patients: PatientHashes | None = None
+    """Who set these numbers, so that an evaluation can tell if it scores the same patients."""
 
 
 class FindingRates(Strict):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
-from pipeline.calibration.operating_points import Film
+from pipeline.calibration.films import ScoredFilm
 from pipeline.models.tuning import Band, Mode, Platt, Thresholds, Tuning
 from pipeline.routing.evidence import Distribution
 from pipeline.signals.scores import Scores
@@ -31,15 +31,33 @@ def scores(base, augmented=None, others=(0.5, 0.5, 0.5)):
     return Scores("a", logits, list(map(float, logit(augmented or [base] * 4))))
 
 
-def simulated_films(negatives, positives, seed, names=NAMES):
-    """Four correlated members with an AUROC near 0.87 each."""
-    rng = np.random.default_rng(seed)
-    films = []
-    for number in range(negatives + positives):
-        positive = number >= negatives
-        logits = rng.normal(1.8 * positive - 2) + rng.normal(0, 0.5, len(names))
-        made = Scores(
-            names[0], dict(zip(names, logits, strict=True)), list(logits[0] + rng.normal(0, 0.1, 4))
-        )
-        films.append(Film(made, Distribution.at(rng.random(), 0.95), f"p{number}", positive))
+def simulated_patients(counts, seed, keys=("edema",), names=NAMES, films_each=1, alike=0.0):
+    """`counts` gives the number of patients with each finding, and with None.
+
+    The members are correlated, with an AUROC near 0.87 each. `alike` is the correlation between
+    the films of one patient.
+    """
+    rng, films = np.random.default_rng(seed), []
+
+    def draw():
+        return rng.normal(0, 1, (len(keys), 1)) + rng.normal(0, 0.5, (len(keys), len(names)))
+
+    for patient, has in enumerate(key for key, count in counts.items() for _ in range(count)):
+        truth, own = {key: key == has for key in keys}, draw()
+        for _ in range(films_each):
+            noise, made = alike**0.5 * own + (1 - alike) ** 0.5 * draw(), {}
+            for key, row in zip(keys, noise, strict=True):
+                logits = row + 1.8 * truth[key] - 2
+                augmented = logits[0] + rng.normal(0, 0.1, 4)
+                by_name = dict(zip(names, logits.tolist(), strict=True))
+                made[key] = Scores(names[0], by_name, augmented.tolist())
+            films.append(
+                ScoredFilm(made, Distribution.at(rng.random(), 0.95), f"p{patient}", truth)
+            )
     return films
+
+
+def simulated_films(negatives, positives, seed, names=NAMES):
+    """Of one finding."""
+    films = simulated_patients({None: negatives, "edema": positives}, seed, names=names)
+    return [film.of("edema") for film in films]

@@ -8,6 +8,7 @@ from pipeline.datasets.splits import (
     stated_split,
     with_split_table,
 )
+from tests.support.bundles import FINDINGS, KEYS
 
 
 @pytest.fixture
@@ -16,9 +17,9 @@ def read(tmp_path):
     for name in ("a.png", "sub/b.JPG", "c"):
         (tmp_path / "images" / name).touch()
 
-    def read_text(text, finding="Edema", encoding="utf-8", **options):
+    def read_text(text, encoding="utf-8", **options):
         (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
-        return read_labels(tmp_path / "labels.csv", [tmp_path / "images"], finding, **options)
+        return read_labels(tmp_path / "labels.csv", [tmp_path / "images"], FINDINGS, **options)
 
     return read_text
 
@@ -35,7 +36,7 @@ def read(tmp_path):
     ],
 )
 def test_a_table_as_people_save_it_gives_the_same_labels(read, text):
-    assert [(e.path.name, e.positive, e.patient) for e in read(text)] == [
+    assert [(e.path.name, e.truth["edema"], e.patient) for e in read(text)] == [
         ("a.png", True, "7"),
         ("c", False, "8"),
         ("b.JPG", False, "7"),
@@ -53,15 +54,15 @@ NIH = (
 
 def test_nihs_file_is_read_as_published(read):
     edema, clear, _ = read(NIH)
-    assert (edema.positive, edema.findings, edema.age, edema.sex, edema.view) == (
+    assert (edema.truth["edema"], edema.findings, edema.age, edema.sex, edema.view) == (
         True,
         {"edema", "pleuralthickening"},
         58,
         "M",
         "AP",
     )
-    assert (clear.positive, clear.findings) == (False, set())
-    assert [e.path.name for e in read(NIH, "Effusion") if e.positive] == ["b.JPG"]
+    assert (clear.truth, clear.findings) == (dict.fromkeys(KEYS, False), set())
+    assert [e.path.name for e in read(NIH) if e.truth["effusion"]] == ["b.JPG"]
 
 
 @pytest.mark.parametrize(
@@ -117,10 +118,10 @@ def test_a_split_that_a_patient_crosses_is_refused(read, tmp_path):
 
 
 def test_made_splits_keep_patients_whole_and_share_out_the_positives(tmp_path):
-    examples = [Example(tmp_path / str(n), str(n % 100), n < 20) for n in range(300)]
+    examples = [Example(tmp_path / str(n), str(n % 100), {"edema": n < 20}) for n in range(300)]
     folds = cross_validation(examples, 5, seed=0)
     for split in (random_split(examples, seed=0), *folds):
         parts = (split.train, split.calibration, split.test)
         assert sum(len({e.patient for e in part}) for part in parts) == 100
-        assert [sum(e.positive for e in part) for part in parts] == [12, 4, 4]
+        assert [sum(e.truth["edema"] for e in part) for part in parts] == [12, 4, 4]
     assert sorted(e.path for fold in folds for e in fold.test) == sorted(e.path for e in examples)
