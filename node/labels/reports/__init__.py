@@ -1,0 +1,1 @@
+"""Labels from the text of radiology reports. `labeller` is the way in."""
