@@ -30,10 +30,12 @@ def is_heart_size(terms: Sequence[Term], place: int) -> bool:
     roles = [term.role for term in between]
     if _NOUNS.intersection(roles):
         # "The heart and hila are enlarged", and not "the heart is stable and the hila enlarged".
-        joined = [r for r in roles if r is not Role.WORD]
-        return joined[0] is Role.AND and between[roles.index(Role.AND)].text == "and"
+        joint = next(term for term in between if term.role is not Role.WORD)
+        return joint.text == "and" and roles.count(Role.AND) == 1 and _stands_alone(after[:1])
     if Role.AND not in roles and Role.STOP not in roles:
-        if terms[place].role is not Role.LARGE or _VERBS.intersection(roles):
+        if terms[place].role in (Role.ENLARGED, Role.NORMAL) or (
+            terms[place].role is Role.LARGE and _VERBS.intersection(roles)
+        ):
             return not (after and after[0].text == "of")
         return _stands_alone(after[:1])
     return _stands_alone(after[:1]) and _stands_alone(after[:4], only_organs=True)

@@ -1,12 +1,13 @@
 """A label for each finding from the text of a report. Pure: nothing is stored or logged."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import pairwise
 
 from node.config.report_phrases import ReportPhrases
 from node.labels.reports.layout import Part, parts, says_something
-from node.labels.reports.statements import Claim, claims
+from node.labels.reports.statements import Claim, claims, takes_back
 from node.labels.reports.terms import Lexicon, lexicon
 from node.labels.reports.vocabulary import FINDINGS
 from node.labels.reports.words import is_english, is_foreign, words_of
@@ -25,7 +26,7 @@ class Basis(StrEnum):
     STATED = "stated"
     NOT_MENTIONED = "not mentioned"
     HEDGED = "hedged"
-    NO_FINDINGS = "empty, or with no findings"
+    NO_FINDINGS = "empty or with no findings"
     NOT_ENGLISH = "not recognised as English"
     TOO_LONG = "too long"
 
@@ -99,10 +100,14 @@ def _read(part: Part, known: Lexicon) -> _Said:
     return said
 
 
-def _strongest(sentences: Iterable[str], known: Lexicon) -> _Said:
+def _strongest(sentences: Sequence[str], known: Lexicon) -> _Said:
     said: _Said = {}
-    for sentence in sentences:
-        for finding, claim in claims(known.terms(words_of(sentence))):
+    tagged = [known.terms(words_of(sentence)) for sentence in sentences]
+    for sentence, (terms, following) in zip(sentences, pairwise([*tagged, []]), strict=True):
+        found = list(claims(terms))
+        if len(found) == 1 and takes_back(following):
+            found = [(found[0][0], Claim.ABSENT)]
+        for finding, claim in found:
             if finding not in said or claim > said[finding][0]:
                 said[finding] = claim, sentence
     return said

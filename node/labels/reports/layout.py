@@ -49,8 +49,8 @@ _ORGAN_HEADING = re.compile(
 )
 _BULLET = re.compile(r"[-*•]|\(?\d{1,2}[.)](?!\d)|[A-Za-z][A-Za-z /]{0,30}:")
 _SENTENCE_END = re.compile(
-    r"(?<!\bvs)(?<!\bdr)(?<!\bapprox)(?<!\be\.g)(?<!\bi\.e)(?<!\bpl)(?<!\b[a-z])[.!](?!\d)"
-    r"|(?<=\w\?) ",
+    r"(?<!\bvs)(?<!\bdr)(?<!\bapprox)(?<!\be\.g)(?<!\bi\.e)(?<!\bpl)[.!](?!\d|[a-z]\.)"
+    r"|(?<=\w\?) (?!yes\b|none\b|no(?:[.,]|$))",
     re.IGNORECASE,
 )
 _OPEN_ENDS = word_set(
@@ -70,6 +70,7 @@ _DESCRIBING = word_set(
 def parts(report: str) -> list[Part]:
     """The original text, and then each addendum in the order written."""
     text = "\n".join(" ".join(line.split()) for line in report.splitlines())
+    text = re.sub(r"\n{3,}", "\n\n", text)
     sections = list(_sections(text))
     headed = any(section is _Section.FINDINGS for section, _ in sections[1:])
     found = [part := Part()]

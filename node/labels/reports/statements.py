@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from itertools import pairwise
 
 from node.labels.reports.heart import SIZES, is_heart_size
 from node.labels.reports.terms import Term
@@ -15,6 +16,8 @@ _ENDINGS = frozenset({Role.NEGATION_AFTER, Role.HEDGE_AFTER, Role.ASIDE_AFTER})
 _EITHER_WAY = frozenset({Role.GONE, Role.DOUBT})
 _DENIALS = frozenset({Role.NEGATION, Role.NEGATION_AFTER, Role.GONE})
 _HEDGES = frozenset({Role.HEDGE, Role.HEDGE_AFTER, Role.DOUBT, Role.VERSUS})
+_LISTS = ("differential", "considerations", "possibilities", "ddx")
+"""Every item of such a list is hedged, however it is described."""
 _CUES = _DENIALS | _HEDGES | {Role.ASIDE, Role.ASIDE_AFTER}
 
 
@@ -38,6 +41,17 @@ def claims(terms: Sequence[Term]) -> Iterator[tuple[str, Claim]]:
             yield from ((finding, claim) for finding in findings)
 
 
+def takes_back(terms: Sequence[Term]) -> bool:
+    """Whether the sentence denies the subject of the one before: "This has resolved"."""
+    roles = {term.role for term in terms}
+    return (
+        1 < len(terms) <= 6
+        and terms[0].text in ("this", "these", "it", "they")
+        and terms[-1].role in (Role.GONE, Role.NEGATION_AFTER)
+        and not roles & _NOUNS
+    )
+
+
 def _claim(before: Sequence[Term], term: Term, after: Sequence[Term]) -> Claim | None:
     if term.role is Role.NORMAL:
         denied = any(t.text == "not" for t in before[-2:])
@@ -54,9 +68,21 @@ def _claim(before: Sequence[Term], term: Term, after: Sequence[Term]) -> Claim |
     if roles & _DENIALS:
         partly = PARTIAL.intersection(t.text for t in (*_item(before[::-1]), *_item(after)))
         return Claim.PARTLY_ABSENT if partly else Claim.ABSENT
-    if roles & _HEDGES or term.role is Role.PROMINENT:
+    if roles & _HEDGES or term.role is Role.PROMINENT or _is_one_option(before, after):
         return Claim.UNSURE
     return Claim.PRESENT
+
+
+def _is_one_option(before: Sequence[Term], after: Sequence[Term]) -> bool:
+    """As in "atelectasis or consolidation"."""
+    return not any(map(_denies_a_change, before)) and any(
+        len(near) > 1 and near[0].role is Role.OR and any(t.role in _NOUNS for t in near[1:3])
+        for near in (before[:-4:-1], after[:3])
+    )
+
+
+def _denies_a_change(term: Term) -> bool:
+    return term.role is Role.STOP and term.text.startswith(("no ", "without ", "with no "))
 
 
 def _item(terms: Sequence[Term]) -> Sequence[Term]:
@@ -69,9 +95,14 @@ def _cues_before(before: Sequence[Term], term: Term, after: Sequence[Term]) -> I
     """The cues whose scope reaches the finding, the nearest first."""
     clause = [*before, term, *after]
     likely = False
+    listing = any(t.text.startswith(_LISTS) for t in before)
     for place in reversed(range(len(before))):
         role = clause[place].role
-        if role is Role.STOP or role in _ENDINGS or _starts_anew(clause, place + 1):
+        if _denies_a_change(clause[place]) and ("or", "new") in pairwise(t.text for t in before):
+            yield Role.NEGATION
+        if role is Role.STOP or role in _ENDINGS:
+            return
+        if not listing and _starts_anew(clause, place + 1):
             return
         likely |= role is Role.LIKELY
         if role in _EITHER_WAY and not _points_forward(clause, place):
@@ -79,7 +110,9 @@ def _cues_before(before: Sequence[Term], term: Term, after: Sequence[Term]) -> I
         if clause[place].text == "?":
             yield Role.HEDGE
         if role in _CUES and not (likely and role in _HEDGES):
-            if clause[place].text == "not" and _denies_an_adjective(clause[place + 1 : len(before)]):
+            if clause[place].text == "not" and _denies_an_adjective(
+                clause[place + 1 : len(before)]
+            ):
                 return
             yield role
 
@@ -94,19 +127,23 @@ def _starts_anew(clause: Sequence[Term], place: int) -> bool:
     """Whether a new statement starts here, as after "no pneumothorax," in "..., small effusion"."""
     previous, rest = clause[place - 1], clause[place:]
     if previous.role is Role.COLON:
-        return place < 2 or clause[place - 2].role not in _CUES
+        return place < 2 or not (
+            clause[place - 2].role in _CUES or clause[place - 2].text in ("of", "for", "include")
+        )
     if previous.role is Role.FINDING:
         return rest[0].role is Role.AFFIRMING
     if previous.role is not Role.AND:
         return False
     item = _item(rest)
     roles = {t.role for t in item}
+    if previous.text == "and" and _lists_what_resolved(clause[:place], item):
+        return False
     if item and (item[0].text in ("the", "a", "an") or item[0].role is Role.HEART):
         has_verb = bool(roles & _VERBS)
     else:
         has_verb = Role.SINGULAR in roles and any(t.role in _VERBS for t in clause[:place])
     if not (has_verb or roles & {Role.AFFIRMING, Role.LIKELY, Role.DOUBT, Role.HEDGE}):
-        sided = any(t.text in ("left", "right", "new", "large") for t in item)
+        sided = any(t.text in ("left", "right", "new") for t in item)
         if not (sided or Role.HEART in roles):
             return False
     for term in rest:
@@ -115,6 +152,15 @@ def _starts_anew(clause: Sequence[Term], place: int) -> bool:
         if term.role is Role.STOP or term.role in _CUES or term.role in _VERBS:
             break
     return True
+
+
+def _lists_what_resolved(before: Sequence[Term], item: Sequence[Term]) -> bool:
+    """What has gone keeps its size: "resolution of the edema and small effusions"."""
+    return any(t.text.endswith("resolution of") for t in before) and all(
+        t.text in ("small", "tiny", "trace", "mild", "bilateral")
+        for t in item
+        if t.role is Role.AFFIRMING or t.role in _VERBS or t.text == "new"
+    )
 
 
 def _points_forward(clause: Sequence[Term], place: int) -> bool:
@@ -135,7 +181,7 @@ def _cue_after(before: Sequence[Term], after: Sequence[Term]) -> Role | None:
         between = after[:place]
         if term.text == "?" and place == len(after) - 1:
             return Role.HEDGE_AFTER
-        if term.text == "no" and place == len(after) - 1 == 0:
+        if [t.text for t in after[place:]] in (["no"], ["nil"]):
             return Role.NEGATION
         if term.role is Role.VERSUS:
             return None if any(t.role in (Role.AND, Role.LIKELY) for t in between) else term.role

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 
 _WORD = re.compile(r"[^\W\d_]+|\d+|[,;:/?()]")
+_ANSWERED = re.compile(r"\?(?= (?:yes\b|none\b|no$|no,))")
+"""In a template, "Pneumothorax? No" is "Pneumothorax: no"."""
 _SPELLINGS = {
     "oedema": "edema",
     "edemas": "edema",
@@ -60,13 +62,14 @@ def words_of(text: str) -> list[str]:
     text = unicodedata.normalize("NFKC", text).casefold().replace("œ", "oe").replace("’", "'")
     for short, long in (("\u00ad", ""), ("can't", "cannot"), ("n't", " not"), ("&", " and ")):
         text = text.replace(short, long)
+    text = _ANSWERED.sub(":", text)
     return [_SPELLINGS.get(word, word) for word in _WORD.findall(text)]
 
 
 def is_english(words: Sequence[str]) -> bool:
     """Medical words are alike in many languages: "Kein Pneumothorax" must not pass."""
     telling = [word for word in words if word.isalpha() and word not in _SHARED]
-    english = sum(word in _ENGLISH for word in telling)
+    english = sum(word in _ENGLISH or word[2:].endswith(("ing", "ed", "ly")) for word in telling)
     return english >= 0.15 * len(telling) and not is_foreign(words)
 
 

@@ -1,0 +1,265 @@
+"""Every sentence here is model-written."""
+
+import random
+import textwrap
+from statistics import fmean
+
+import pytest
+
+from benchmarks.report_labels import labelled, score
+from node.config.report_phrases import ReportPhrases
+from node.labels.reports.labeller import MAX_REPORT_CHARACTERS, Basis, label_report
+from node.labels.reports.vocabulary import FINDINGS, cues, names
+
+
+def brief(labels):
+    """The findings that are not denied, with "?" after the undecided ones."""
+    kept = {f: label.value for f, label in labels.items() if label.value is not False}
+    return " ".join(f if value else f"{f}?" for f, value in kept.items())
+
+
+UNDECIDED = " ".join(f"{finding}?" for finding in FINDINGS)
+
+SENTENCES = {
+    "": [
+        "No lobar consolidation, sizeable effusion, or pneumothorax is detected on either side.",
+        "No consolidation, edema, effusion, pneumothorax.",
+        "No consolidation, small effusion or pneumothorax.",
+        "The study is negative for pneumothorax and effusion.",
+        "Neither edema nor effusion has developed.",
+        "A pneumothorax is not convincingly demonstrated.",
+        "Effusion, edema and pneumothorax are absent.",
+        "Effusion or pneumothorax is not seen today.",
+        "We don't see any pneumothorax.",
+        "There are no septal lines to suggest edema.",
+        "No opacity that is suspicious for consolidation.",
+        "No shadowing consistent with pulmonary oedema.",
+        "The left pneumothorax has now completely resolved.",
+        "The effusion which was seen last week has cleared.",
+        "The earlier pneumothorax is no longer visible.",
+        "Interval resolution of the edema and small effusions.",
+        "Resolved pulmonary edema.",
+        "The lungs are now clear, with resolution of the left effusion.",
+        "Pneumothorax has been ruled out.",
+        "The apical line is a skin fold rather than a pneumothorax.",
+        "The lungs are clear, but there may be a pericardial effusion.",
+        "Clear lungs with soft-tissue edema along the left flank.",
+        "Clear lungs and edema of the chest wall.",
+        "Lungs clear in this patient with a history of pneumothorax.",
+        "Lungs clear; if pneumothorax is still a worry, repeat in expiration.",
+        "The heart does not look enlarged.",
+        "Heart size sits at the upper limit of normal.",
+        "The heart is stable and the hila are enlarged.",
+        "Normal sized heart with a large hiatus hernia.",
+        "Heart unchanged, enlarged and unfolded aorta.",
+        "No enlargement of the cardiac shadow.",
+        "No cardiac or mediastinal enlargement.",
+        "There is no effusion or cardiac enlargement.",
+        "NAD.",
+        "No evidence for: pneumothorax, effusion.",
+        "No pneumothorax, large effusion, lobar consolidation.",
+        "Normal.",
+        "No PTX.",
+    ],
+    "pneumothorax": [
+        "No change in the size of the left pneumothorax.",
+        "The pneumothorax has not increased.",
+        "The pneumothorax has not resolved.",
+        "Right pneumothorax without signs of tension.",
+        "No effusion, but a tiny apical PTX remains.",
+        "Bilateral pneumothoraces, no effusion.",
+        "A left pneumothorax, which was not seen on the prior film.",
+        "The effusion has resolved and a pneumothorax has appeared.",
+        "No left pneumothorax; the right pneumothorax measures 1.5 cm.",
+        "Pneumothorax.",
+    ],
+    "effusion": [
+        "No pneumothorax, small left effusion.",
+        "No pneumothorax, left pleural effusion is unchanged.",
+        "No pneumothorax and the effusion is larger.",
+        "The heart is not enlarged and an effusion has formed.",
+        "Near-complete resolution of the right effusion.",
+        "The effusion has almost resolved.",
+        "The effusion persists and the pneumothorax has resolved.",
+        "Pleural and pericardial effusions.",
+        "There is probably some fluid in the left pleural space.",
+        "Left effusion, possibly loculated.",
+        "Pneumothorax absent, effusion present.",
+        "Small effusion with no pneumothorax.",
+        "No increase in the effusion or new pneumothorax.",
+        "No pneumothorax on the R. Effusion on the L.",
+    ],
+    "edema": ["Appearances are in keeping with pulmonary oedema.", "Resolving alveolar œdema."],
+    "cardiomegaly": [
+        "The heart remains moderately enlarged.",
+        "Enlargement of the cardiac silhouette without edema.",
+        "The heart and pulmonary arteries are enlarged.",
+        "Heart size is stable but enlarged.",
+        "The cardiothoracic ratio is increased.",
+        "The heart measures borderline in size.",
+        "No acute disease, stable cardiomegaly.",
+        "Mild cardiomegaly, pneumothorax not seen.",
+        "Enlarged heart, normal mediastinum.",
+        "Cardiomegaly with normal pulmonary vessels.",
+    ],
+    "consolidation": ["Dense consolidative change fills the right upper lobe."],
+    "pneumothorax effusion": [
+        "Large right hydropneumothorax.",
+        "No change in the effusion or pneumothorax.",
+    ],
+    "pneumothorax?": [
+        "A tiny pneumothorax cannot be entirely excluded.",
+        "Cannot rule out a small pneumothorax.",
+        "A small pneumothorax is not excluded.",
+        "A thin pneumothorax is difficult to exclude.",
+        "Lucent left apex, ?pneumothorax.",
+        "No effusion, possible pneumothorax.",
+    ],
+    "consolidation?": [
+        "Left basal atelectasis vs. consolidation.",
+        "There is collapse or consolidation behind the heart.",
+    ],
+    "edema?": [
+        "The haze might be due to edema.",
+        "The differential includes infection, fibrosis and mild edema.",
+    ],
+    "effusion? cardiomegaly": ["Cardiomegaly and a questionable effusion."],
+    "effusion consolidation?": ["Possible consolidation and a small left effusion."],
+}
+
+
+@pytest.mark.parametrize(
+    ("sentence", "expected"), [(s, e) for e, sentences in SENTENCES.items() for s in sentences]
+)
+def test_a_sentence_means_the_same_in_upper_case_and_hard_wrapped(sentence, expected):
+    for text in (sentence, sentence.upper()):
+        for form in (text, *(textwrap.fill(text, width) for width in (32, 40, 50))):
+            assert brief(label_report(form)) == expected, form
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [
+        ("HISTORY: Edema.\n\nKnown effusion.\nFINDINGS: The lungs are clear.", ""),
+        ("Clinical details: ?pneumothorax. Findings: Left effusion.", "effusion"),
+        ("INDICATION\nPneumothorax\nFINDINGS\nThe heart is enlarged", "cardiomegaly"),
+        ("**Reason for exam:** edema\r\n**Impression:** Normal chest.", ""),
+        ("History: effusion\n\nThere is a left pneumothorax.", "pneumothorax"),
+        ("History: effusion\nLungs: mild edema\nImpression: As above.", "edema"),
+        ("Comparison: None.\nThere is mild edema.\nImpression: As above.", "edema"),
+        ("IMPRESSION: Clear lungs.\nINDICATION: Pneumothorax.", ""),
+        ("FINDINGS: Possible edema. IMPRESSION: No edema.", ""),
+        ("FINDINGS: Possible edema. IMPRESSION: Mild edema.", "edema"),
+        ("FINDINGS: Small effusion. IMPRESSION: No large effusion.", "effusion"),
+        ("FINDINGS: Mild cardiomegaly. IMPRESSION: Nothing acute.", "cardiomegaly"),
+        ("IMPRESSION:\n1. No pneumothorax\n2. Pulmonary edema", "edema"),
+        ("No pneumothorax\nLeft lower lobe consolidation", "consolidation"),
+        ("NO PNEUMOTHORAX\nPULMONARY EDEMA", "edema"),
+        ("There is no\n\npneumothorax.", ""),
+        ("Pneumothorax: No\nEffusion: Small left\nEdema: None\nHeart: Normal", "effusion"),
+        ("Pleural effusion/pneumothorax: None.\nHeart size:\nEnlarged.", "cardiomegaly"),
+        ("Pneumothorax: Not present.\nEdema: Negative.", ""),
+        ("Pneumothorax? No. Effusion? Yes, on the left.", "effusion"),
+        ("Small effusion on the last film. This has resolved. Clear lungs.", ""),
+    ],
+)
+def test_sections_and_layout_are_understood(report, expected):
+    assert brief(label_report(report)) == expected
+
+
+ORIGINAL = "FINDINGS: Small left effusion. No pneumothorax.\nIMPRESSION: Left effusion. Edema."
+
+
+@pytest.mark.parametrize(
+    ("addendum", "expected"),
+    [
+        ("ADDENDUM: There is a small right pneumothorax.", "edema pneumothorax effusion"),
+        ("Addendum 12/03 by Dr. Roe: on review there is no effusion.", "edema"),
+        ("*** ADDENDUM ***\nThe edema is questionable.", "edema? effusion"),
+        ("ADDENDUM: No right effusion.", "edema effusion"),
+        ("ADDENDUM: No left effusion.", "edema"),
+        ("ADDENDUM: Phoned Dr. Roe.", "edema effusion"),
+    ],
+)
+def test_an_addendum_replaces_only_what_it_mentions_wherever_it_stands(addendum, expected):
+    assert brief(label_report(f"{ORIGINAL}\n{addendum}")) == expected
+    assert brief(label_report(f"{addendum}\n\n{ORIGINAL}")) == expected
+    assert brief(label_report(addendum, earlier=label_report(ORIGINAL))) == expected
+
+
+def test_an_addendum_alone_denies_nothing_by_silence():
+    labels = label_report("ADDENDUM: There is no pneumothorax.")
+    assert brief(labels) == UNDECIDED.replace("pneumothorax? ", "")
+
+
+def test_an_empty_later_text_changes_nothing_and_a_foreign_one_empties_all():
+    earlier = label_report(ORIGINAL)
+    assert label_report("", earlier=earlier) == earlier
+    assert brief(label_report("Pas de pneumothorax.", earlier=earlier)) == UNDECIDED
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "",
+        " \n.-",
+        "12345",
+        "N/A",
+        "Report to follow.",
+        "No interval change.",
+        "INDICATION: Pneumothorax.",
+        "Kein Pneumothorax. Herz normal groß.",
+        "Pas de pneumothorax ni d'épanchement pleural.",
+        "Silueta cardiaca normal. No hay derrame pleural. Edema pulmonar.",
+        "Geen pneumothorax, normale hartgrootte.",
+        "Пневмоторакс справа.",
+        "右側気胸あり。",
+    ],
+)
+def test_text_that_is_no_english_report_is_left_to_a_person(report):
+    assert brief(label_report(report)) == UNDECIDED
+
+
+def test_a_label_carries_its_sentence_but_does_not_print_it():
+    labels = label_report("Clear lungs. Mr Roe has a small\nleft effusion. No pneumothorax.")
+    assert labels["effusion"].sentence == "Mr Roe has a small left effusion"
+    assert (labels["edema"].basis, labels["edema"].sentence) == (Basis.NOT_MENTIONED, "")
+    assert "Roe" not in repr(labels)
+
+
+@pytest.mark.parametrize(
+    ("phrases", "report", "expected"),
+    [
+        ({"edema": ["Wet Lungs"]}, "The film shows wet lungs.", "edema"),
+        ({"negations": ["zero"]}, "There is zero edema.", ""),
+        ({"negations_after": ["is history"]}, "The edema is history.", ""),
+        ({"hedges": ["probable"]}, "Probable edema.", "edema?"),
+        ({"hedges_after": ["is debated"]}, "The edema is debated.", "edema?"),
+        ({"exclusions": ["flap oedema"]}, "Clear lungs and flap edema.", ""),
+    ],
+)
+def test_a_site_adds_phrases(phrases, report, expected):
+    assert brief(label_report(report)) != expected
+    assert brief(label_report(report, ReportPhrases(**phrases))) == expected
+
+
+def test_text_past_the_limit_is_not_read():
+    report = "There is edema.".ljust(MAX_REPORT_CHARACTERS)
+    assert brief(label_report(report)) == "edema"
+    assert {label.basis for label in label_report(report + " ").values()} == {Basis.TOO_LONG}
+
+
+def test_any_jumble_of_known_phrases_gets_five_labels():
+    pieces = [" ".join(p) for p, _ in cues() if len(p) == 1] + [" ".join(p) for p, _ in names()]
+    pieces += ["\n", ".", "?", ":", ",", "heart", "IMPRESSION:", "ADDENDUM", "\0"] * 10
+    draw = random.Random(0)
+    for _ in range(500):
+        text = " ".join(draw.choices(pieces, k=draw.randrange(25)))
+        assert tuple(label_report(text)) == FINDINGS
+
+
+def test_public_reports_are_labelled_as_their_indexers_did(data):
+    reports = labelled(data / "reports.csv", "development")
+    scores = [score([report[finding] for report in reports]) for finding in FINDINGS]
+    assert fmean(s.f1 for s in scores) >= 0.89
+    assert max(s.empty for s in scores) <= 0.02
