@@ -42,7 +42,7 @@ SENTENCES = {
         "The lungs are now clear, with resolution of the left effusion.",
         "Pneumothorax has been ruled out.",
         "The apical line is a skin fold rather than a pneumothorax.",
-        "The lungs are clear, but there may be a pericardial effusion.",
+        "The lungs are clear, and the shape hints at a pericardial effusion.",
         "Clear lungs with soft-tissue edema along the left flank.",
         "Clear lungs and edema of the chest wall.",
         "Lungs clear in this patient with a history of pneumothorax.",
