@@ -25,12 +25,13 @@ oracles: $(VENV)/.train
 docs: $(VENV)/.serve
 	$(BIN)/python -m node.reference.pages docs
 
-# The shipped bundle, from the data sets that docs/contributing.md lists.
+# The shipped bundle, from the data sets that docs/contributing.md lists. It keeps the view gate
+# and the segmenters, unless ARGS has --views or --lungs.
 bundle: $(VENV)/.train
 	$(BIN)/atcxr train --out build/bundle --work $(or $(WORK),build/bundle.work) \
 		--images $(ATCXR_TEST_DATA)/nih/images --labels $(ATCXR_TEST_DATA)/nih/labels.csv \
 		--split $(ATCXR_TEST_DATA)/nih/split.csv \
-		--views $(ATCXR_TEST_DATA)/views --lungs $(ATCXR_TEST_DATA)/lungs \
+		--expert-labels $(ATCXR_TEST_DATA)/nih/expert_labels.csv $(ARGS) \
 		--credit "$$(cat pipeline/training/recipes/shipped-credit.md)"
 	mv build/bundle/evaluation build/
 	rm -rf pipeline/models/shipped

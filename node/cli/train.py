@@ -1,14 +1,20 @@
 """`atcxr train`."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from node.cli import options
 from node.cli.terminal import say, track
 from pipeline.base.errors import SettingsError
+
+if TYPE_CHECKING:
+    from pipeline.datasets.labels import Example
+    from pipeline.datasets.splits import Split
+    from pipeline.training.recipe import Recipe
 
 
 def train(
@@ -20,6 +26,12 @@ def train(
         Path | None, typer.Option("--config", "-c", help="The node whose cases to use.")
     ] = None,
     split: options.SplitTable = None,
+    expert_labels: Annotated[
+        Path | None,
+        typer.Option(
+            help="Better labels for some images. They serve calibration only, and train nothing."
+        ),
+    ] = None,
     recipe: Annotated[
         str, typer.Option(help="shipped, baseline, paper, or a TOML file.")
     ] = "shipped",
@@ -61,7 +73,7 @@ def train(
 
     from node.cli.figures import report
     from node.cli.labelled import read_examples, warn_of_few_positives
-    from pipeline.datasets.labels import caveat, tally
+    from pipeline.datasets.labels import caveat, read_labels, tally
     from pipeline.datasets.splits import Part, random_split, stated_split, write_split
     from pipeline.evaluation.observe import observe
     from pipeline.training.recipe import load_recipe
@@ -72,7 +84,7 @@ def train(
     examples = read_examples(
         [images] if images else [],
         labels,
-        plan.finding.label,
+        plan.findings,
         split=split,
         skip_missing=skip_missing,
         config=options.node_config(config, needed=not images),
@@ -83,13 +95,20 @@ def train(
         examples = [example for example in examples if example.assessed]
     credit = f"{credit}\n\n{caveat(examples)}".strip()
     stated = stated_split(examples)
+    parts = stated or random_split(examples, plan.seed)
+    if expert_labels:
+        if not images or folds:
+            raise SettingsError("--expert-labels needs --images, and excludes --folds")
+        better = read_labels(expert_labels, [images], plan.findings, skip_missing=skip_missing)
+        parts = replace(parts, calibration=_relabelled(parts.calibration, better))
+    plan = _with_enough_labels(plan, parts)
 
     from pipeline.training.cross_validation import cross_validate
-    from pipeline.training.descent import Bench
+    from pipeline.training.descent import Workspace
     from pipeline.training.job import TrainingJob, choose_device
 
     work = work or Path(f"{out.resolve()}.work")
-    job = TrainingJob(plan, Bench(work, choose_device(device), track), views, lungs, credit)
+    job = TrainingJob(plan, Workspace(work, choose_device(device), track), views, lungs, credit)
     if folds:
         pool = (
             stated.train + stated.calibration if stated else examples
@@ -98,9 +117,10 @@ def train(
             cross_validate(job, pool, folds), f"Recipe {plan.name}, {folds} folds by patient", out
         )
         return
-    parts = stated or random_split(examples, plan.seed)
     for part in Part:
-        say("{}: {} images, {} patients, {} positive".format(part, *tally(parts.part(part))))
+        count, patients, positives = tally(parts.part(part))
+        first, *others = (f"{positives.get(f.key, 0)} positive for {f.key}" for f in plan.findings)
+        say(", ".join([f"{part}: {count} images, {patients} patients", first, *others]))
     warn_of_few_positives(parts.calibration)
     if not stated:
         write_split(
@@ -112,5 +132,29 @@ def train(
     bundle = job.train(parts, out)
     say(f"Wrote the bundle {bundle.version} to {out}. {work} is only needed to resume.")
     if parts.test:
-        observations = observe(Pipeline(TriageSettings(bundle=out)), parts.test, track)
+        observations = observe(
+            Pipeline(TriageSettings(bundle=out, all_findings=True)), parts.test, track
+        )
         report(observations, f"Bundle {bundle.version}, on the test split", out / "evaluation")
+
+
+def _relabelled(examples: "list[Example]", better: "list[Example]") -> "list[Example]":
+    truths = {example.path: example.truth for example in better}
+    return [replace(e, truth={**e.truth, **truths.get(e.path, {})}) for e in examples]
+
+
+def _with_enough_labels(recipe: "Recipe", split: "Split") -> "Recipe":
+    """A table that labels the first finding alone still trains a bundle, for that finding."""
+    from pipeline.calibration.bundle_calibration import FEWEST_OF_EACH
+
+    def has_enough(key: str) -> bool:
+        labels = [[e.truth.get(key) for e in part] for part in (split.train, split.calibration)]
+        return all(each.count(said) >= FEWEST_OF_EACH for each in labels for said in (True, False))
+
+    kept = recipe.within([finding.key for finding in recipe.findings if has_enough(finding.key)])
+    if dropped := [finding.key for finding in recipe.findings if finding not in kept.findings]:
+        say(
+            f"Left out, with too few positive or negative labels: {', '.join(dropped)}.",
+            stderr=True,
+        )
+    return kept

@@ -10,8 +10,12 @@ from pipeline.anatomy.masks import Mask
 USUAL_LIMIT = 0.5
 """On a PA film in full inspiration. An AP film magnifies the heart."""
 
-_HEART_FROM = 0.4  # of the way down from the apices to the diaphragm
-_ABOVE_DIAPHRAGM = 0.03
+# Lengths are shares of the lungs' joint height or width.
+_HEART_FROM = 0.45
+_ABOVE_CORNER = 0.02
+# A lung's inner border runs along the heart while it is steeper than this, and then along the
+# diaphragm. The patient's right heart border is nearly upright, and the left one slopes.
+_SLOPE_AT_IMAGE_LEFT, _SLOPE_AT_IMAGE_RIGHT = 2.0, 1.1
 
 Point = tuple[int, int]
 """Column and row."""
@@ -30,34 +34,28 @@ class CardiothoracicRatio:
 
 
 def measure_ctr(lungs: Mask) -> CardiothoracicRatio | None:
-    """The heart is the widest gap between the lungs above the diaphragm. None without two lungs."""
+    """The heart's width against the lungs' joint width. None without two lungs and a gap."""
     count, regions, _, centres = cv2.connectedComponentsWithStats(lungs.astype(np.uint8))
     if count != 3:
         return None
     left, right = (regions == number for number in 1 + np.argsort(centres[1:, 0]))
-    top = int(lungs.any(1).argmax())
-    # The heart hides the dome on its own side, so the larger lung gives the diaphragm's level.
-    dome = _dome(max(left, right, key=np.count_nonzero))
-    rows = np.arange(
-        round(top + _HEART_FROM * (dome - top)), round(dome - _ABOVE_DIAPHRAGM * (dome - top))
+    first, top, width, height = cv2.boundingRect(lungs.astype(np.uint8))
+    mirrored, row = _heart_border(left[:, ::-1], _SLOPE_AT_IMAGE_LEFT, top, height, width)
+    heart = (
+        (lungs.shape[1] - mirrored, row),
+        _heart_border(right, _SLOPE_AT_IMAGE_RIGHT, top, height, width),
     )
-    if not len(rows := rows[left[rows].any(1) & right[rows].any(1)]):
+    if heart[0][0] >= heart[1][0]:
         return None
-    inner_left = lungs.shape[1] - left[rows, ::-1].argmax(1)
-    inner_right = right[rows].argmax(1)
-    first, last = np.flatnonzero(lungs.any(0))[[0, -1]].tolist()
-    level = int(min(np.median(np.flatnonzero(lungs[:, column])) for column in (first, last)))
-    return CardiothoracicRatio(
-        (
-            (int(inner_left.min()), int(rows[inner_left.argmin()])),
-            (int(inner_right.max()), int(rows[inner_right.argmax()])),
-        ),
-        ((first, level), (last + 1, level)),
-    )
+    level = int(min(np.flatnonzero(lungs[:, side]).mean() for side in (first, first + width - 1)))
+    return CardiothoracicRatio(heart, ((first, level), (first + width, level)))
 
 
-def _dome(lung: Mask) -> int:
-    """The row of the diaphragm's top, under the middle third of a lung."""
-    columns = np.flatnonzero(lung.any(0))
-    middle = columns[len(columns) // 3 : 2 * len(columns) // 3 + 1]
-    return len(lung) - int(lung[::-1, middle].argmax(0).max())
+def _heart_border(lung: Mask, slope: float, top: int, height: int, width: int) -> Point:
+    """How far the heart reaches into a lung that lies to its right in the image."""
+    rows = np.flatnonzero(lung.any(1))
+    inner, depth = lung[rows].argmax(1), (rows - top) / height
+    lowest = depth[np.argmax(depth - slope * inner / width)] - _ABOVE_CORNER
+    beside_heart = (depth >= min(_HEART_FROM, lowest - _ABOVE_CORNER)) & (depth <= lowest)
+    widest = np.argmax(inner * beside_heart)
+    return int(inner[widest]), int(rows[widest])

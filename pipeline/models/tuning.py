@@ -19,13 +19,16 @@ class Mode(StrEnum):
 
 
 class Platt(Strict):
-    """From a network's logit to a probability."""
+    """Platt scaling: from a network's logit to a probability."""
 
     slope: float = Field(default=1, gt=0)
     intercept: float = 0
 
     def __call__(self, logit: float) -> float:
-        return (1 + math.tanh((self.slope * logit + self.intercept) / 2)) / 2
+        return (1 + math.tanh(self.log_odds(logit) / 2)) / 2
+
+    def log_odds(self, logit: float) -> float:
+        return self.slope * logit + self.intercept
 
 
 class Band(Strict):

@@ -55,9 +55,14 @@ def classification(request: Request, _memory: Memory) -> Verdict:
     return request.pipeline.assess(request.signals, request.pipeline.setup.first.key).verdict
 
 
-def other_findings(request: Request, _memory: Memory) -> dict[str, OtherFinding]:
-    scores = request.signals.reading.auxiliary()
-    return {
+def other_findings(request: Request, _memory: Memory) -> dict[str, Verdict | OtherFinding]:
+    pipeline, scores = request.pipeline, request.signals.reading.auxiliary()
+    assessed: dict[str, Verdict | OtherFinding] = {
+        chosen.finding.label: pipeline.assess(request.signals, key).verdict
+        for key, chosen in pipeline.setup.findings.items()
+        if key != pipeline.setup.first.key
+    }
+    return assessed | {
         name: OtherFinding(scores[name] >= skill.threshold, skill.auroc)
         for name, skill in request.pipeline.bundle.require_controllers().skills.items()
         if skill.auroc >= USEFUL_AUROC and skill.positives >= FEWEST_POSITIVES

@@ -26,6 +26,8 @@ class Place:
 
 @dataclass(frozen=True)
 class OtherFinding:
+    """One that the networks learned alongside the bundle's findings, with no thresholds of its own."""
+
     suggested: bool
     auroc: float
 
@@ -39,8 +41,8 @@ class VlmAnswer:
 @dataclass(frozen=True)
 class Memory:
     classification: Verdict | None = None
-    other_findings: Mapping[str, OtherFinding] | None = None
-    """Only those that the networks are known to be useful at."""
+    other_findings: Mapping[str, Verdict | OtherFinding] | None = None
+    """By label: the bundle's further findings, and what else the networks are useful at."""
     segmentation: Lungs | None = None
     grounding: Place | None = None
     vqa: VlmAnswer | None = None

@@ -6,7 +6,7 @@ It never says yes or no, so a question that is put in the negative cannot turn i
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from pipeline.base.verdict import Outcome
+from pipeline.base.verdict import Outcome, Verdict
 from pipeline.models.manifest import Finding
 from pipeline.questions.meaning import Meaning, Topic
 from pipeline.questions.memory import Memory
@@ -58,13 +58,15 @@ def _statements(meaning: Meaning, memory: Memory, finding: Finding) -> Iterator[
 def _presence(memory: Memory, finding: Finding) -> Statement:
     if not (verdict := memory.classification):
         return cannot_tell("the classifier was not run")
+    return _assessed(verdict, finding.label)
+
+
+def _assessed(verdict: Verdict, label: str) -> Statement:
     if verdict.outcome is Outcome.ABSTAIN:
-        return Statement(
-            cannot_tell(verdict.reason).text, {f"{finding.label} (suggestion)": verdict.label}
-        )
+        return Statement(cannot_tell(verdict.reason).text, {f"{label} (suggestion)": verdict.label})
     return Statement(
         f"{verdict.reason} Its probability is {verdict.probability:.0%}.",
-        {finding.label: verdict.label},
+        {label: verdict.label},
     )
 
 
@@ -104,6 +106,8 @@ def _other(memory: Memory, name: str) -> Statement:
         return cannot_tell("the classifiers of other findings were not run")
     if not (found := memory.other_findings.get(name)):
         return cannot_tell(f"no tool here is measured to be useful for {words}")
+    if isinstance(found, Verdict):
+        return _assessed(found, name)
     leaning = "suggest" if found.suggested else "do not suggest"
     return Statement(
         f"For the whole film, the networks {leaning} {words} (AUROC {found.auroc:.2f}).",

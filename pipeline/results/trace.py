@@ -59,6 +59,7 @@ def trace(run: Run, headline: str | None = None) -> dict[str, Any]:
             "thresholds": first.get("thresholds"),
         },
         "pixels_sha256": run.radiograph.digest if run.radiograph else None,
+        "rendering_notes": list(run.radiograph.notes) if run.radiograph else [],
         "signals": {
             "view_score": run.view_score,
             "probability": first.get("base_probability"),

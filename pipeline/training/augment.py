@@ -53,13 +53,39 @@ def equalised(plane: Plane, rng: Generator) -> Plane:
     return np.asarray(np.clip(rng.uniform(0.45, 0.65) + flat + grain, 0, 1), np.float32)
 
 
+def from_another_system(plane: Plane, rng: Generator) -> Plane:
+    """What normalising the tone leaves of another system: sharpness, local contrast and noise."""
+    if rng.random() < 0.2:  # so that no network can learn a file's resolution
+        side = int(rng.uniform(0.55, 0.95) * len(plane))
+        small = cv2.resize(plane, (side, side), interpolation=cv2.INTER_AREA)
+        plane = np.asarray(
+            cv2.resize(small, plane.shape, interpolation=cv2.INTER_CUBIC), np.float32
+        )
+    for chance, change in ((0.35, _local_contrast), (0.15, equalised), (0.15, _noise)):
+        if rng.random() < chance:
+            plane = np.clip(change(plane, rng), 0, 1).astype(np.float32)
+    return plane
+
+
+def crop_error(side: int, rng: Generator) -> NDArray[np.float64]:
+    """An affine matrix that moves a thorax crop as another mask or posture would, and may flip it."""
+    zoom = np.exp(rng.uniform(-0.05, 0.08, 2))
+    return _about_centre(side, zoom * (rng.choice((-1, 1)), 1), 6, 0.03, rng)
+
+
 def placement(side: int, rng: Generator) -> NDArray[np.float64]:
     """An affine matrix that zooms, flips, turns and shifts a square."""
     zoom = rng.uniform(0.88, 1.22) * np.exp(rng.uniform(-0.07, 0.07, 2))
     zoom[0] *= rng.choice((-1, 1))
-    linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(-10, 10), 1)[:, :2] * zoom
+    return _about_centre(side, zoom, 10, 0.06, rng)
+
+
+def _about_centre(
+    side: int, zoom: NDArray[np.float64], degrees: float, most_shift: float, rng: Generator
+) -> NDArray[np.float64]:
+    linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(-degrees, degrees), 1)[:, :2] * zoom
     centre = np.full(2, side / 2)
-    shift = centre - linear @ centre + rng.uniform(-0.06, 0.06, 2) * side
+    shift = centre - linear @ centre + rng.uniform(-most_shift, most_shift, 2) * side
     return np.asarray(np.column_stack([linear, shift]), np.float64)
 
 

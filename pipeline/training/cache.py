@@ -1,14 +1,18 @@
 """Decoded training images on disk, so that memory use does not grow with their number."""
 
 import hashlib
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
+from pipeline.anatomy.masks import NetworkMasker
+from pipeline.anatomy.thorax import find_thorax
 from pipeline.base.progress import Track
-from pipeline.ingest.radiograph import Grey
+from pipeline.ingest.radiograph import Grey, Radiograph
 from pipeline.ingest.sources import read_radiograph
 
 SMALLEST_SIDE = 384  # room to zoom in without blurring
@@ -17,25 +21,53 @@ SMALLEST_SIDE = 384  # room to zoom in without blurring
 @dataclass(frozen=True)
 class ImageCache:
     file: Path
-    side: int
+    shape: tuple[int, ...]
+    """Of one entry."""
 
     @classmethod
-    def build(
-        cls, paths: Sequence[Path], network_size: int, work: Path, track: Track
-    ) -> "ImageCache":
+    def of_films(cls, paths: Sequence[Path], size: int, work: Path, track: Track) -> Self:
+        side = max(SMALLEST_SIDE, size)
+        return cls._build("films", paths, (side, side), lambda r: r.square(side), work, track)
+
+    @classmethod
+    def of_thoraxes(
+        cls, paths: Sequence[Path], size: int, lungs: Path, work: Path, track: Track
+    ) -> Self:
+        """Each entry is the crop that serving would make with this segmenter, and its mask."""
+        side, segmenter = max(SMALLEST_SIDE, size), NetworkMasker(lungs, "lung model")
+
+        def crop(radiograph: Radiograph) -> Grey:
+            return np.stack(find_thorax(radiograph.canvas, segmenter).square(side))
+
+        name = f"thoraxes-{hashlib.sha256(lungs.read_bytes()).hexdigest()[:8]}"
+        return cls._build(name, paths, (2, side, side), crop, work, track)
+
+    @classmethod
+    def _build(
+        cls,
+        name: str,
+        paths: Sequence[Path],
+        shape: tuple[int, ...],
+        prepare: Callable[[Radiograph], Grey],
+        work: Path,
+        track: Track,
+    ) -> Self:
         """Decode whatever an earlier run has not. A change to any file starts a new cache."""
-        side = max(SMALLEST_SIDE, network_size)
         identity = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in paths]
-        key = hashlib.sha256(repr((side, identity)).encode()).hexdigest()[:16]
-        cache = cls(work / f"images-{key}.u8", side)
+        key = hashlib.sha256(repr((shape, identity)).encode()).hexdigest()[:16]
+        cache = cls(work / f"{name}-{key}.u8", shape)
         with cache.file.open("ab") as file:
-            done = file.tell() // side**2
-            file.truncate(done * side**2)
+            done = file.tell() // math.prod(shape)
+            file.truncate(done * math.prod(shape))
             for path in track(paths[done:], "Decoding images"):
-                file.write(read_radiograph(path).square(side).tobytes())
+                file.write(prepare(read_radiograph(path)).tobytes())
         return cache
 
+    @property
+    def side(self) -> int:
+        return self.shape[-1]
+
     def __getitem__(self, index: int) -> Grey:
-        count = self.side**2
+        count = math.prod(self.shape)
         flat = np.fromfile(self.file, np.uint8, count, offset=int(index) * count)
-        return flat.reshape(self.side, self.side)
+        return flat.reshape(self.shape)

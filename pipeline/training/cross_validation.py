@@ -18,7 +18,9 @@ def cross_validate(job: TrainingJob, examples: Sequence[Example], folds: int) ->
         with tempfile.TemporaryDirectory() as scratch:
             bundle = job.train(split, Path(scratch, "bundle"))
             fold = observe(
-                Pipeline(TriageSettings(bundle=bundle.folder)), split.test, job.bench.track
+                Pipeline(TriageSettings(bundle=bundle.folder, all_findings=True)),
+                split.test,
+                job.workspace.track,
             )
         pooled.judged += fold.judged
         pooled.left_out += fold.left_out

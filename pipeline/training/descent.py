@@ -15,7 +15,7 @@ CHECKPOINT_EVERY = 25
 
 
 @dataclass(frozen=True)
-class Bench:
+class Workspace:
     """Where training runs."""
 
     work: Path
@@ -25,7 +25,7 @@ class Bench:
 
 
 @dataclass(frozen=True)
-class Course:
+class Schedule:
     name: str
     identity: bytes
     """Everything that decides the weights. A checkpoint of another identity is not resumed."""
@@ -36,33 +36,33 @@ class Course:
     loss: Callable[[Tensor, Tensor], Tensor]
 
 
-def descend(network: nn.Module, groups: list[dict[str, Any]], course: Course, bench: Bench) -> None:
+def descend(
+    network: nn.Module, groups: list[dict[str, Any]], plan: Schedule, workspace: Workspace
+) -> None:
     """One cycle of AdamW. The network ends on the CPU, in evaluation mode."""
-    device = bench.device
-    checkpoint = bench.work / f"{course.name}-{hashlib.sha256(course.identity).hexdigest()[:16]}.pt"
+    device = workspace.device
+    checkpoint = workspace.work / f"{plan.name}-{hashlib.sha256(plan.identity).hexdigest()[:16]}.pt"
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(groups)
     peaks = [group["lr"] for group in groups]
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, peaks, course.steps + 1, pct_start=0.15
-    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, peaks, plan.steps + 1, pct_start=0.15)
     parts: dict[str, Any] = {"network": network, "optimiser": optimiser, "schedule": schedule}
     if checkpoint.exists():
         for name, state in torch.load(checkpoint, device, weights_only=True).items():
             parts[name].load_state_dict(state)
 
     network.train()
-    for step in bench.track(range(schedule.last_epoch, course.steps), f"Training {course.name}"):
-        torch.manual_seed(course.seed + step)
-        images, wanted = course.batch(step)
+    for step in workspace.track(range(schedule.last_epoch, plan.steps), f"Training {plan.name}"):
+        torch.manual_seed(plan.seed + step)
+        images, wanted = plan.batch(step)
         with torch.autocast(torch.device(device).type, torch.bfloat16, _has_bfloat16(device)):
             logits = network(images.to(device))
         optimiser.zero_grad()
-        course.loss(logits.float(), wanted.to(device)).backward()
+        plan.loss(logits.float(), wanted.to(device)).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         optimiser.step()
         schedule.step()
-        if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == course.steps:
+        if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == plan.steps:
             partial = checkpoint.with_suffix(".partial")
             torch.save({name: part.state_dict() for name, part in parts.items()}, partial)
             partial.replace(checkpoint)

@@ -9,33 +9,47 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from pipeline.training.networks import Cnn
+from pipeline.training.networks import Member
 
-_SMALLEST_QUANTISED = 4096
+_SMALLEST_QUANTISED = 16384  # which leaves the heads as floats
 
 
-class _WithActivationMap(nn.Module):
-    def __init__(self, network: Cnn) -> None:
+SCORES, MAPS = "logits", "evidence"
+
+
+class _WithMaps(nn.Module):
+    def __init__(self, member: Member, findings: int) -> None:
         super().__init__()
-        self.network = network
+        self.member, self._findings = member, findings
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        maps, head = self.network.maps(images), self.network.head
-        return head(maps.mean((2, 3))), (maps * head.weight[0, :, None, None]).sum(1)
+    def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
+        (logits, evidence), side = self.member.with_evidence(planes), self.member.body.side
+        return logits, evidence[..., : self._findings].transpose(1, 2).reshape(1, -1, side, side)
 
 
-def export(network: nn.Module, size: int, file: Path, *, quantise: bool = True) -> None:
-    """A CNN gets its class activation map as a second output."""
-    names = ["logits"]
-    if isinstance(network, Cnn):
-        network, names = _WithActivationMap(network), ["logits", "activation"]
+def export_member(
+    member: Member, findings: int, size: int, file: Path, *, quantise: bool = True
+) -> None:
+    """The first `findings` outputs get a map of evidence each."""
+    example = torch.rand(1, member.channels, size, size)
+    _export(_WithMaps(member, findings), example, [SCORES, MAPS], file, quantise)
+
+
+def export(network: nn.Module, size: int, file: Path) -> None:
+    """For a network of one channel and one output."""
+    _export(network, torch.rand(1, 1, size, size), [SCORES], file, quantise=True)
+
+
+def _export(
+    network: nn.Module, example: Tensor, names: list[str], file: Path, quantise: bool
+) -> None:
     with warnings.catch_warnings():
         # The tracing exporter takes a second where its successor takes a minute, and writes no
         # stack traces, with their local paths, into the file.
         warnings.simplefilter("ignore")
         torch.onnx.export(
             network.eval(),
-            (torch.rand(1, 1, size, size),),
+            (example,),
             file,
             input_names=["image"],
             output_names=names,

@@ -1,70 +1,80 @@
-"""Training one member: its targets, batches, loss and learning rates."""
+"""Training one member: its targets, loss and learning rates."""
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from pipeline.datasets.labels import Example, auxiliary_truth
-from pipeline.training import augment
-from pipeline.training.cache import ImageCache
-from pipeline.training.descent import Bench, Course, descend
-from pipeline.training.network_recipe import MemberRecipe
-from pipeline.training.networks import Cnn, Dinov2, build_network
+from pipeline.models.manifest import finding_key
+from pipeline.training.batches import Batches, TrainingSet
+from pipeline.training.descent import Schedule, Workspace, descend
+from pipeline.training.network_recipe import MemberRecipe, Pooling
+from pipeline.training.networks import Member, build_member
+from pipeline.training.recipe import FindingRecipe
+
+_AUXILIARY_POOLING = Pooling(region="everywhere", sharpness=0.5)
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    examples: Sequence[Example]
-    images: ImageCache
+def auxiliary_of(spec: MemberRecipe, findings: Sequence[FindingRecipe]) -> list[str]:
+    """What a member learns alongside. These outputs follow the findings'."""
+    return [name for name in spec.auxiliary if finding_key(name) not in (f.key for f in findings)]
 
 
-def fit(spec: MemberRecipe, data: TrainingSet, seed: int, bench: Bench) -> Cnn | Dinov2:
-    seed = zlib.crc32(f"{seed}:{spec.name}".encode())
-    targets = _targets(data.examples, spec.auxiliary)
+def fit(
+    spec: MemberRecipe,
+    findings: Sequence[FindingRecipe],
+    data: TrainingSet,
+    seed: int,
+    workspace: Workspace,
+) -> Member:
+    seed, auxiliary = zlib.crc32(f"{seed}:{spec.name}".encode()), auxiliary_of(spec, findings)
+    rows = [
+        [*(_target(e, f) for f in findings), *(auxiliary_truth(e, name) for name in auxiliary)]
+        for e in data.examples
+    ]
+    batches = Batches(spec, findings, data, np.array(rows, np.float32), seed)
     torch.manual_seed(seed)
-    network = build_network(spec, targets.shape[1], spec.patch_dropout)
-    _start_head_at_base_rates(network, targets, spec)
-    course = Course(
+    poolings = [*(f.pooling for f in findings), *[_AUXILIARY_POOLING] * len(auxiliary)]
+    member = build_member(spec, poolings)
+    _start_head_at_base_rates(member, batches)
+    learned = (spec.model_dump(), [(f.pooling, f.emphasis) for f in findings], seed)
+    plan = Schedule(
         name=spec.name,
-        identity=repr((spec.model_dump(), seed, data.images.file.name)).encode()
-        + targets.tobytes(),
+        identity=repr((learned, data.images.file.name)).encode() + batches.targets.tobytes(),
         seed=seed,
         steps=spec.steps,
-        batch=partial(_batch, spec, data, targets, seed),
-        loss=partial(_loss, auxiliary_weight=spec.auxiliary_weight),
+        batch=batches,
+        loss=partial(_loss, findings=len(findings), auxiliary_weight=spec.auxiliary_weight),
     )
-    descend(network, _parameter_groups(network, spec), course, bench)
-    return network
+    descend(member, _parameter_groups(member, spec), plan, workspace)
+    return member
 
 
-def _targets(examples: Sequence[Example], auxiliary: Sequence[str]) -> NDArray[np.float32]:
-    """The finding, then the auxiliary targets, which are NaN where the labels do not say."""
-    rows = [[e.positive, *(auxiliary_truth(e, name) for name in auxiliary)] for e in examples]
-    return np.array(rows, np.float32)
+def _target(example: Example, finding: FindingRecipe) -> float | None:
+    if (truth := example.truth.get(finding.key)) is not False:
+        return truth
+    related = finding.related.items()
+    return max((value for name, value in related if auxiliary_truth(example, name)), default=0)
 
 
-def _start_head_at_base_rates(
-    network: Cnn | Dinov2, targets: NDArray[np.float32], spec: MemberRecipe
-) -> None:
-    rates = (np.nansum(targets, 0) + 1) / (np.isfinite(targets).sum(0) + 2)
-    rates[0] = spec.positives_per_batch / spec.batch
+def _start_head_at_base_rates(member: Member, batches: Batches) -> None:
+    drawn = batches.targets[[index for step in range(40) for index in batches.chosen(step)]]
+    rates = (np.nansum(drawn, 0) + 1) / (np.isfinite(drawn).sum(0) + 2)
     with torch.no_grad():
-        network.head.weight.mul_(0.1)
-        network.head.bias.copy_(torch.from_numpy(rates).logit())
+        member.head.linear.weight.mul_(0.1)
+        member.head.linear.bias.copy_(torch.from_numpy(rates).logit())
 
 
-def _parameter_groups(network: Cnn | Dinov2, spec: MemberRecipe) -> list[dict[str, Any]]:
-    blocks = network.blocks()
+def _parameter_groups(member: Member, spec: MemberRecipe) -> list[dict[str, Any]]:
+    blocks = member.body.blocks()
     rates = [spec.learning_rate * spec.layer_decay**i for i in reversed(range(len(blocks)))]
-    blocks.append([network.head])
+    blocks.append([member.head.linear])
     rates.append(spec.head_learning_rate or spec.learning_rate)
     groups = []
     for place, (block, rate) in enumerate(zip(blocks, rates, strict=True)):
@@ -81,30 +91,11 @@ def _parameter_groups(network: Cnn | Dinov2, spec: MemberRecipe) -> list[dict[st
     return groups
 
 
-def _batch(
-    spec: MemberRecipe, data: TrainingSet, targets: NDArray[np.float32], seed: int, step: int
-) -> tuple[Tensor, Tensor]:
-    chosen = []
-    for label, count in ((1, spec.positives_per_batch), (0, spec.batch - spec.positives_per_batch)):
-        pool = np.flatnonzero(targets[:, 0] == label)
-        for turn in range(step * count, (step + 1) * count):
-            epoch, place = divmod(turn, len(pool))
-            chosen.append(pool[_shuffled(len(pool), (seed, label, epoch))[place]])
-    rng = np.random.default_rng((seed, step))
-    change = augment.strong if spec.augmentation == "strong" else augment.mild
-    images = np.stack([change(data.images[index], spec.size, rng) for index in chosen])
-    return torch.from_numpy(images[:, None]), torch.from_numpy(targets[chosen])
-
-
-@lru_cache(maxsize=4)
-def _shuffled(count: int, seed: tuple[int, ...]) -> NDArray[np.int64]:
-    return np.random.default_rng(seed).permutation(count)
-
-
-def _loss(logits: Tensor, targets: Tensor, auxiliary_weight: float) -> Tensor:
+def _loss(logits: Tensor, targets: Tensor, findings: int, auxiliary_weight: float) -> Tensor:
     known = targets.isfinite()
-    losses = (
-        binary_cross_entropy_with_logits(logits, targets.nan_to_num(), reduction="none") * known
+    losses = binary_cross_entropy_with_logits(logits, targets.nan_to_num(), reduction="none")
+    own, auxiliary = (
+        (losses * known)[:, columns].sum() / known[:, columns].sum().clamp(min=1)
+        for columns in (slice(findings), slice(findings, None))
     )
-    auxiliary = losses[:, 1:].sum() / known[:, 1:].sum().clamp(min=1)
-    return losses[:, 0].mean() + auxiliary_weight * auxiliary
+    return own + auxiliary_weight * auxiliary

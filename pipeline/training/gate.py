@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from pipeline.base.progress import Track
 from pipeline.datasets.labels import Example
 from pipeline.training.gate_examples import CHEST, GateExample, gate_examples
-from pipeline.training.network_recipe import Backbone
+from pipeline.training.network_recipe import NetworkRecipe
 from pipeline.training.networks import Dinov2
 
 _CHESTS = 600
@@ -55,11 +55,11 @@ class GateNetwork(nn.Module):
 
 
 def train_gate(
-    spec: Backbone, chests: Sequence[Example], views: Path, seed: int, work: Path, track: Track
+    spec: NetworkRecipe, chests: Sequence[Example], views: Path, seed: int, work: Path, track: Track
 ) -> GateNetwork:
     examples = gate_examples(choose_chests(chests, seed), views)
     torch.manual_seed(seed)
-    backbone = Dinov2(spec, 1)
+    backbone = Dinov2(spec)
     features = embed_examples(backbone, spec, examples, seed, work, track)
     return GateNetwork(backbone, GateHead(features, [example.kind for example in examples]))
 
@@ -67,14 +67,16 @@ def train_gate(
 def choose_chests(chests: Sequence[Example], seed: int) -> list[Path]:
     """Up to half are positives: white lungs are the chests that a gate is likeliest to stop."""
     shuffled = [chests[index] for index in np.random.default_rng(seed).permutation(len(chests))]
-    positives = [chest.path for chest in shuffled if chest.positive][: _CHESTS // 2]
-    return (positives + [chest.path for chest in shuffled if not chest.positive])[:_CHESTS]
+    positives = [chest.path for chest in shuffled if any(chest.truth.values())][: _CHESTS // 2]
+    return (positives + [chest.path for chest in shuffled if not any(chest.truth.values())])[
+        :_CHESTS
+    ]
 
 
 @torch.no_grad()
 def embed_examples(
     backbone: Dinov2,
-    spec: Backbone,
+    spec: NetworkRecipe,
     examples: Sequence[GateExample],
     seed: int,
     work: Path,

@@ -8,7 +8,14 @@ import numpy as np
 import torch
 
 from pipeline.base.errors import SettingsError
-from pipeline.calibration.bundle_calibration import as_films, require_both_classes, score, tune
+from pipeline.calibration.bundle_calibration import (
+    Scored,
+    as_films,
+    require_both_classes,
+    score,
+    tune,
+)
+from pipeline.calibration.films import ScoredFilm
 from pipeline.calibration.reference_fit import fit_bundle_reference
 from pipeline.calibration.skills import measure_skills
 from pipeline.datasets.labels import Example, tally
@@ -16,16 +23,19 @@ from pipeline.datasets.splits import Part, Split
 from pipeline.ingest.sources import read_radiograph
 from pipeline.models.bundle import SHIPPED, Bundle, new_bundle_folder, open_bundle, seal_bundle
 from pipeline.models.controllers import Controllers
-from pipeline.models.manifest import Gate, Manifest, Member, Provenance
+from pipeline.models.manifest import Backbone, Gate, Manifest, Provenance
+from pipeline.models.reference import Reference
 from pipeline.models.stored import write_stored
 from pipeline.signals.radiomics import radiomics_features
+from pipeline.training.batches import TrainingSet
 from pipeline.training.cache import ImageCache
-from pipeline.training.descent import Bench
-from pipeline.training.export import export
-from pipeline.training.fit import TrainingSet, fit
+from pipeline.training.ctr_weight import with_ctr
+from pipeline.training.descent import Workspace
+from pipeline.training.export import MAPS, SCORES, export, export_member
+from pipeline.training.fit import auxiliary_of, fit
 from pipeline.training.gate import train_gate
-from pipeline.training.network_recipe import MemberRecipe
-from pipeline.training.networks import build_network
+from pipeline.training.network_recipe import MemberRecipe, Pooling
+from pipeline.training.networks import Member, build_member
 from pipeline.training.question_controller import train_questions
 from pipeline.training.recipe import Recipe
 from pipeline.training.router_controller import measure_costs, train_router
@@ -33,13 +43,13 @@ from pipeline.training.segmenters import train_devices, train_lungs
 
 GATE_FILE, LUNGS_FILE, DEVICES_FILE = "view-gate.onnx", "lungs.onnx", "devices.onnx"
 CONTROLLERS_FILE = "controllers.json"
-_REFERENCE_IMAGES = 5000
+_REFERENCE_IMAGES = 2000
 
 
 @dataclass(frozen=True)
 class TrainingJob:
     recipe: Recipe
-    bench: Bench
+    workspace: Workspace
     views: Path | None = None
     """Examples for a new view gate. Without them the shipped gate is used."""
     lungs: Path | None = None
@@ -47,101 +57,140 @@ class TrainingJob:
     credit: str = ""
 
     def train(self, split: Split, out: Path) -> Bundle:
-        require_both_classes(split.train, "train split")
-        require_both_classes(split.calibration, "calibration split")
-        recipe, work, track = self.recipe, self.bench.work, self.bench.track
+        recipe, keys = self.recipe, [finding.key for finding in self.recipe.findings]
+        require_both_classes(split.train, keys, "train split")
+        require_both_classes(split.calibration, keys, "calibration split")
         with new_bundle_folder(out) as folder:
             for spec in recipe.members:
-                build_network(spec, 1)  # a wrong name should fail now, not after hours
-            work.mkdir(parents=True, exist_ok=True)
-            largest = max(spec.size for spec in recipe.members)
-            images = ImageCache.build([e.path for e in split.train], largest, work, track)
-            data = TrainingSet(split.train, images)
+                build_member(spec, [Pooling()])  # a wrong name should fail now, not after hours
+            self.workspace.work.mkdir(parents=True, exist_ok=True)
             gate = self._gate(split.train, folder)
-            self._segmenters(data, folder)
-            members = [self._member(spec, data, folder) for spec in recipe.members]
-
-            size = recipe.radiomics_size
-            scored = score(folder, members, size, split.calibration, track)
-            some = np.random.default_rng(recipe.seed).permutation(len(split.train))[
-                :_REFERENCE_IMAGES
-            ]
-            fitted = [
-                radiomics_features(read_radiograph(split.train[index].path).square(size))
-                for index in track(sorted(some), "Fitting the reference")
-            ]
-            reference = fit_bundle_reference(fitted, [s.radiomics for s in scored], size)
-            films = as_films(scored, reference)
-            tuning = tune(films, paper_thresholds=recipe.thresholds == "paper")
-            costs = measure_costs(folder, members, read_radiograph(split.train[0].path))
-            controllers = Controllers(
-                router=train_router(
-                    films, tuning, costs, recipe.seed, recipe.controller_steps, track
-                ),
-                questions=train_questions(recipe.finding, recipe.seed, recipe.controller_steps),
-                skills=measure_skills(scored),
+            self._segmenters(split.train, folder)
+            backbones = [self._backbone(spec, split.train, folder) for spec in recipe.members]
+            scored = score(
+                folder,
+                backbones,
+                recipe.radiomics_size,
+                split.calibration,
+                self.workspace.track,
+                lungs=LUNGS_FILE,
             )
-            write_stored(folder / CONTROLLERS_FILE, controllers, indent=None)
+            for key in (finding.key for finding in recipe.findings if finding.uses_ctr):
+                backbones, scored = with_ctr(key, backbones, scored)
+            reference = self._reference(split.train, scored)
+            films, policy = as_films(scored, reference), {f.key: f.urgency for f in recipe.findings}
             manifest = Manifest(
-                finding=recipe.finding,
-                members=tuple(members),
+                findings=tuple(finding.finding for finding in recipe.findings),
+                backbones=tuple(backbones),
                 gate=gate,
                 lungs=LUNGS_FILE,
                 devices=DEVICES_FILE,
                 controllers=CONTROLLERS_FILE,
-                tuning=tuning,
+                tunings=tune(films, policy, paper_thresholds=recipe.thresholds == "paper"),
                 provenance=self._provenance(split),
             )
+            controllers = self._controllers(manifest, folder, scored, films)
+            write_stored(folder / CONTROLLERS_FILE, controllers, indent=None)
             seal_bundle(folder, manifest, reference)
         return open_bundle(out)
 
-    def _member(self, spec: MemberRecipe, data: TrainingSet, folder: Path) -> Member:
-        network = fit(spec, data, self.recipe.seed, self.bench)
-        export(network, spec.size, folder / (file := f"member-{spec.name}.onnx"))
-        cut = (
-            f", first {spec.depth} {'blocks' if spec.is_transformer else 'stages'}"
-            if spec.depth
-            else ""
-        )
-        return Member(
+    def fit_member(self, spec: MemberRecipe, examples: list[Example], lungs: Path) -> Member:
+        if spec.view == "thorax":
+            paths, work, track = (
+                [e.path for e in examples],
+                self.workspace.work,
+                self.workspace.track,
+            )
+            images = ImageCache.of_thoraxes(paths, self._largest, lungs, work, track)
+            data = TrainingSet(examples, images)
+        else:
+            data = self._whole_films(examples)
+        return fit(spec, self.recipe.findings, data, self.recipe.seed, self.workspace)
+
+    @property
+    def _largest(self) -> int:
+        return max(spec.size for spec in self.recipe.members)
+
+    def _whole_films(self, examples: list[Example]) -> TrainingSet:
+        paths, work, track = [e.path for e in examples], self.workspace.work, self.workspace.track
+        return TrainingSet(examples, ImageCache.of_films(paths, self._largest, work, track))
+
+    def _backbone(self, spec: MemberRecipe, examples: list[Example], folder: Path) -> Backbone:
+        findings, file = self.recipe.findings, f"member-{spec.name}.onnx"
+        member = self.fit_member(spec, examples, folder / LUNGS_FILE)
+        export_member(member, len(findings), spec.size, folder / file)
+        cut = f", first {spec.depth} {'blocks' if spec.is_transformer else 'stages'}"
+        others = enumerate(auxiliary_of(spec, findings), len(findings))
+        return Backbone(
             name=spec.name,
             file=file,
-            architecture=spec.backbone + cut,
+            architecture=spec.backbone + (cut if spec.depth else ""),
             size=spec.size,
-            auxiliary=spec.auxiliary,
+            view=spec.view,
+            scores=SCORES,
+            heads={finding.key: column for column, finding in enumerate(findings)},
+            auxiliary={name: column for column, name in others},
+            maps=MAPS,
+            map_method="grad-cam" if spec.gives_grad_cam else "patch evidence",
+        )
+
+    def _reference(self, examples: list[Example], unseen: list[Scored]) -> Reference:
+        size = self.recipe.radiomics_size
+        some = np.random.default_rng(self.recipe.seed).permutation(len(examples))
+        fitted = [
+            radiomics_features(read_radiograph(examples[index].path).square(size))
+            for index in self.workspace.track(
+                sorted(some[:_REFERENCE_IMAGES]), "Fitting the reference"
+            )
+        ]
+        return fit_bundle_reference(fitted, [each.radiomics for each in unseen], size)
+
+    def _controllers(
+        self, manifest: Manifest, folder: Path, scored: list[Scored], films: list[ScoredFilm]
+    ) -> Controllers:
+        seed, steps = self.recipe.seed, self.recipe.controller_steps
+        costs = measure_costs(folder, manifest, read_radiograph(scored[0].example.path))
+        return Controllers(
+            router=train_router(films, manifest.tunings, costs, seed, steps, self.workspace.track),
+            questions=train_questions(manifest.findings[0], seed, steps),
+            skills=measure_skills(scored),
         )
 
     def _gate(self, chests: list[Example], folder: Path) -> Gate:
-        if not self.views:
+        size, workspace = self.recipe.gate.size, self.workspace
+        if self.views:
+            spec, seed = self.recipe.gate, self.recipe.seed
+            gate = train_gate(spec, chests, self.views, seed, workspace.work, workspace.track)
+            export(gate, size, folder / GATE_FILE)
+        else:
             shipped = open_bundle()
+            size = shipped.manifest.gate.size
             shutil.copyfile(shipped.folder / shipped.manifest.gate.file, folder / GATE_FILE)
-            return Gate(file=GATE_FILE, size=shipped.manifest.gate.size)
-        spec = self.recipe.gate
-        gate = train_gate(
-            spec, chests, self.views, self.recipe.seed, self.bench.work, self.bench.track
-        )
-        export(gate, spec.size, folder / GATE_FILE)
-        return Gate(file=GATE_FILE, size=spec.size)
+        return Gate(file=GATE_FILE, size=size, trimmed=True)
 
-    def _segmenters(self, data: TrainingSet, folder: Path) -> None:
+    def _segmenters(self, examples: list[Example], folder: Path) -> None:
         recipe = self.recipe
         if not self.lungs:
             for name in (LUNGS_FILE, DEVICES_FILE):
                 shutil.copyfile(SHIPPED / name, folder / name)
             return
-        lungs = train_lungs(recipe.lungs, self.lungs, data, recipe.seed, self.bench)
+        data = self._whole_films(examples)
+        lungs = train_lungs(recipe.lungs, self.lungs, data, recipe.seed, self.workspace)
         export(lungs, recipe.lungs.size, folder / LUNGS_FILE)
-        devices = train_devices(recipe.devices, data, recipe.seed, self.bench)
+        devices = train_devices(recipe.devices, data, recipe.seed, self.workspace)
         export(devices, recipe.devices.size, folder / DEVICES_FILE)
 
     def _provenance(self, split: Split) -> Provenance:
         sources = {"view gate": self.views, "segmenters": self.lungs}
         borrowed = " and the ".join(name for name, source in sources.items() if not source)
-        note = f"The {borrowed} came from the shipped bundle, whose model card credits their data."
+        note = (
+            f"The {borrowed} were taken unchanged from the shipped bundle, whose card credits them."
+        )
+        credit = ["No patient is in two splits.", self.credit, note if borrowed else ""]
         return Provenance(
             recipe=self.recipe.name,
             seed=self.recipe.seed,
-            credit=f"{self.credit}\n\n{note}".strip() if borrowed else self.credit,
+            credit="\n\n".join(filter(None, credit)),
             counts={part: tally(split.part(part)) for part in Part},
         )
 

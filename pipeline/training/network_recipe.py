@@ -1,14 +1,26 @@
 """How one network is built and trained."""
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from pipeline.base.settings import Strict
 from pipeline.models.manifest import MEMBER_NAME
 
+Region = Literal["lungs", "pleura", "heart", "everywhere"]
+REGIONS: tuple[Region, ...] = get_args(Region)
 
-class Backbone(Strict):
+
+class Pooling(Strict):
+    """How a member with the thorax view turns its patches' scores into one."""
+
+    region: Region = "pleura"
+    """The patches that count. "pleura" is the lungs with a margin."""
+    sharpness: float = Field(default=0.0, ge=0)
+    """0 takes their mean, which suits a diffuse finding. More lets the highest scores decide."""
+
+
+class NetworkRecipe(Strict):
     backbone: str
     """A timm name such as `resnet18.a1_in1k`, or a DINOv2 such as `facebook/dinov2-small`."""
     pretrained: bool = True
@@ -18,7 +30,7 @@ class Backbone(Strict):
     depth: int | None = Field(default=None, ge=1)
     """Keep only the first stages of a CNN (the stem is one), or the first blocks of a DINOv2."""
     focus: bool = False
-    """Pool over the middle of the film, where the lungs are, and not its edges and markers."""
+    """With the film view: pool over the middle of the film, and not its edges and markers."""
 
     @property
     def is_transformer(self) -> bool:
@@ -31,7 +43,7 @@ class Backbone(Strict):
         return self
 
 
-class SegmenterRecipe(Backbone):
+class SegmenterRecipe(NetworkRecipe):
     steps: int = Field(default=600, ge=1)
     batch: int = Field(default=12, ge=2)
     learning_rate: float = Field(default=1.5e-3, gt=0)
@@ -52,11 +64,14 @@ class LungRecipe(SegmenterRecipe):
     """A pixel is lung if its logit is above this. It keeps the bright chest wall out of the mask."""
 
 
-class MemberRecipe(Backbone):
+class MemberRecipe(NetworkRecipe):
     name: str = Field(pattern=MEMBER_NAME)
+    view: Literal["film", "thorax"] = "film"
+    """The whole film; or the thorax crop with its tone normalised, and each finding pooled its own way."""
     steps: int = Field(default=500, ge=1)
     batch: int = Field(default=24, ge=2)
     positives_per_batch: int = Field(default=6, ge=1)
+    """This many are drawn for having a finding, and the rest from all films."""
     learning_rate: float = Field(default=8e-4, gt=0)
     """The peak of a one-cycle schedule, for the last block."""
     head_learning_rate: float | None = Field(default=None, gt=0)
@@ -72,10 +87,17 @@ class MemberRecipe(Backbone):
     auxiliary: tuple[str, ...] = ()
     """Other findings to learn alongside, where the labels name them. `AP` is the view."""
     auxiliary_weight: float = Field(default=1.0, ge=0)
-    """The weight of their mean loss, against 1 for the finding itself."""
+    """The weight of their mean loss, against 1 for that of the findings."""
+
+    @property
+    def gives_grad_cam(self) -> bool:
+        """Under plain average pooling, a CNN's terms are exactly that map."""
+        return self.view == "film" and not self.is_transformer
 
     @model_validator(mode="after")
     def _leaves_room_for_negatives(self) -> Self:
         if self.positives_per_batch >= self.batch:
             raise ValueError("positives_per_batch must be less than batch")
+        if self.view == "thorax" and not self.is_transformer and self.size % 32:
+            raise ValueError("with the thorax view, a CNN's size must be a multiple of 32")
         return self

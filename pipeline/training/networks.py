@@ -1,5 +1,6 @@
-"""Pretrained backbones under a linear head. All take N x 1 x S x S images in [0, 1]."""
+"""Pretrained bodies, and the classifiers and segmenters made of them. Images are in [0, 1]."""
 
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -8,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.base.errors import SettingsError
-from pipeline.training.network_recipe import Backbone, SegmenterRecipe
+from pipeline.training.heads import PatchHeads, region_weights
+from pipeline.training.network_recipe import MemberRecipe, NetworkRecipe, Pooling, SegmenterRecipe
 
 
 def standardise(images: Tensor) -> Tensor:
@@ -25,9 +27,9 @@ def chest_window(side: int) -> Tensor:
 
 
 class Cnn(nn.Module):
-    """A timm CNN with global average pooling, for which Grad-CAM has a closed form."""
+    """A timm CNN, whose patches are the cells of its last feature map."""
 
-    def __init__(self, spec: Backbone, outputs: int) -> None:
+    def __init__(self, spec: NetworkRecipe) -> None:
         super().__init__()
         stages = {"features_only": True, "out_indices": (spec.depth - 1,)} if spec.depth else {}
         self.body: Any = timm.create_model(
@@ -44,7 +46,7 @@ class Cnn(nn.Module):
             _, channels, side, _ = self.eval().maps(torch.zeros(1, 1, spec.size, spec.size)).shape
         if spec.focus:
             self.window = chest_window(side)
-        self.head = nn.Linear(channels, outputs)
+        self.width, self.side = channels, side
 
     def maps(self, images: Tensor) -> Tensor:
         planes = standardise(images).contiguous(memory_format=torch.channels_last)
@@ -54,9 +56,9 @@ class Cnn(nn.Module):
         weighted: Tensor = self.last_maps(maps * self.window)
         return weighted
 
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.maps(images).mean((2, 3)))
-        return logits
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
+        """N x patches x features, and which patches those are if some were left out."""
+        return self.maps(images).flatten(2).transpose(1, 2), None
 
     def blocks(self) -> list[list[nn.Module]]:
         """The stem, then each stage, as timm's feature list divides them."""
@@ -73,14 +75,13 @@ class Cnn(nn.Module):
 
 
 class Dinov2(nn.Module):
-    """DINOv2 for one channel and one size, read out from its class token and mean patch."""
+    """DINOv2 for one channel and one size. A patch's features come from its middle and last block."""
 
     start: Tensor
-    seen: Tensor
     window: Tensor
     positions: Tensor
 
-    def __init__(self, spec: Backbone, outputs: int, patch_dropout: float = 0) -> None:
+    def __init__(self, spec: NetworkRecipe, patch_dropout: float = 0) -> None:
         from transformers import Dinov2Config, Dinov2Model, logging
 
         logging.disable_progress_bar()
@@ -91,47 +92,69 @@ class Dinov2(nn.Module):
             small = Dinov2Config(hidden_size=384, num_attention_heads=6, patch_size=14)
             source = Dinov2Model(small)
         width, embeddings = source.config.hidden_size, source.embeddings
+        self.width, self.side = 2 * width, spec.size // 14
         colour = embeddings.patch_embeddings.projection
         self.patches = nn.Conv2d(1, width, 14, 14)
         self.patches.load_state_dict({"weight": colour.weight.sum(1, True), "bias": colour.bias})
-        tokens = torch.zeros(1, (spec.size // 14) ** 2 + 1, width)
+        tokens = torch.zeros(1, self.side**2 + 1, width)
         positions = embeddings.interpolate_pos_encoding(tokens, spec.size, spec.size).detach()
         self.register_buffer("start", embeddings.cls_token.detach() + positions[:, :1])
-        side = spec.size // 14
-        window = chest_window(side).flatten() if spec.focus else torch.ones(side**2)
-        seen = (window > 0.1 * window.max()).nonzero()[:, 0]
-        self.register_buffer("seen", seen)
-        self.register_buffer("window", window[seen][None, :, None])
-        self.register_buffer("positions", positions[:, 1:][:, seen])
+        self.register_buffer("positions", positions[:, 1:].contiguous())
+        window = chest_window(self.side).flatten() if spec.focus else torch.ones(self.side**2)
+        self.register_buffer("window", window[:, None])
         self.layers = source.encoder.layer[: spec.depth]
         self.norm = nn.LayerNorm(width, elementwise_affine=False)
-        # These features vary little around large means, which a bare linear head learns slowly.
-        self.centre = nn.BatchNorm1d(2 * width, affine=False)
-        self.head = nn.Linear(2 * width, outputs)
         self._patch_dropout = patch_dropout
 
-    def embed(self, images: Tensor) -> Tensor:
-        tokens = self.patches(standardise(images)).flatten(2).transpose(1, 2)
-        tokens, window = tokens[:, self.seen] + self.positions, self.window
-        if self.training and self._patch_dropout:
-            kept = round(tokens.shape[1] * (1 - self._patch_dropout))
-            order = torch.rand(tokens.shape[:2], device=tokens.device).argsort(1)[:, :kept]
-            tokens = tokens.gather(1, order[..., None].expand(-1, -1, tokens.shape[2]))
-            window = window[0, order]
-        tokens = torch.cat([self.start.expand(tokens.shape[0], -1, -1), tokens], 1)
-        for layer in self.layers:
-            tokens = layer(tokens)
-        tokens = self.norm(tokens)
-        return torch.cat([tokens[:, 0], (tokens[:, 1:] * window).sum(1) / window.sum(1)], 1)
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
+        """N x patches x features, and which patches those are if some were left out."""
+        middle, last, kept = self._tokens(images)
+        window = self.window if kept is None else self.window[kept]
+        return torch.cat([middle[:, 1:], last[:, 1:]], 2) * window, kept
 
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.centre(self.embed(images)))
-        return logits
+    def embed(self, images: Tensor) -> Tensor:
+        """The class token beside the mean patch."""
+        _, last, _ = self._tokens(images)
+        return torch.cat([last[:, 0], (last[:, 1:] * self.window).mean(1)], 1)
 
     def blocks(self) -> list[list[nn.Module]]:
         blocks = [list(layer.modules()) for layer in self.layers]
         blocks[0].append(self.patches)
         return blocks
+
+    def _tokens(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        tokens = self.patches(standardise(images)).flatten(2).transpose(1, 2) + self.positions
+        kept = None
+        if self.training and self._patch_dropout:
+            count = round(tokens.shape[1] * (1 - self._patch_dropout))
+            kept = torch.rand(tokens.shape[:2], device=tokens.device).argsort(1)[:, :count]
+            tokens = tokens.take_along_dim(kept[..., None], 1)
+        stages = [torch.cat([self.start.expand(tokens.shape[0], -1, -1), tokens], 1)]
+        for layer in self.layers:
+            stages.append(layer(stages[-1]))
+        return self.norm(stages[len(stages) // 2]), self.norm(stages[-1]), kept
+
+
+class Member(nn.Module):
+    """A body under its heads. It takes the film, or the two planes of the thorax view."""
+
+    def __init__(self, spec: MemberRecipe, poolings: Sequence[Pooling]) -> None:
+        super().__init__()
+        self.body = Dinov2(spec, spec.patch_dropout) if spec.is_transformer else Cnn(spec)
+        self.channels = 2 if spec.view == "thorax" else 1
+        self.head = PatchHeads(self.body.width, poolings, centred=not spec.gives_grad_cam)
+
+    def forward(self, planes: Tensor) -> Tensor:
+        return self.with_evidence(planes)[0]
+
+    def with_evidence(self, planes: Tensor) -> tuple[Tensor, Tensor]:
+        """N x outputs logits, and N x patches x outputs terms of them."""
+        patches, kept = self.body(planes[:, :1])
+        regions = region_weights(planes[:, 1:], self.body.side) if self.channels == 2 else None
+        if regions is not None and kept is not None:
+            regions = regions.take_along_dim(kept[..., None], 1)
+        logits, evidence = self.head(patches, regions)
+        return logits, evidence
 
 
 class Segmenter(nn.Module):
@@ -167,9 +190,9 @@ class Segmenter(nn.Module):
         return logits
 
 
-def build_network(spec: Backbone, outputs: int, patch_dropout: float = 0) -> Cnn | Dinov2:
+def build_member(spec: MemberRecipe, poolings: Sequence[Pooling]) -> Member:
     try:
-        return Dinov2(spec, outputs, patch_dropout) if spec.is_transformer else Cnn(spec, outputs)
+        return Member(spec, poolings)
     except (OSError, RuntimeError, AssertionError) as error:
         raise SettingsError(
             f'the backbone "{spec.backbone}" cannot be loaded: {str(error).splitlines()[0]}. '

@@ -28,9 +28,37 @@ def with_devices(plane: Plane, rng: Generator) -> tuple[Plane, Plane]:
     return drawn.astype(np.float32), covered.astype(np.float32)
 
 
+def with_drain(plane: Plane, rng: Generator) -> Plane:
+    """A thorax crop with a chest drain, which enters at one flank and runs up toward the apex.
+
+    Most pneumothoraces in an archive have been treated, so a network learns the drain. Drawing
+    drains on other films makes that a poor guess.
+    """
+    start = (rng.uniform(-0.04, 0.02), rng.uniform(0.6, 1))
+    entry, bend = rng.uniform((0, 0.45), (0.12, 0.8)), rng.uniform((0.08, 0.25), (0.3, 0.55))
+    tip = rng.uniform((0.18, 0.08), (0.42, 0.4 if rng.random() < 0.8 else 0.8))
+    path, shape = _bezier(np.array([start, entry, bend, tip])), np.zeros((_CANVAS,) * 2, np.uint8)
+    if rng.random() < 0.75:  # a wide tube with a radio-opaque stripe, which its side hole breaks
+        width = int(rng.integers(13, 25))
+        cv2.polylines(shape, [path], False, (110,), width, cv2.LINE_AA)
+        cv2.polylines(shape, [path], False, (35,), width - 6, cv2.LINE_AA)
+        stripe = path + int(rng.integers(-width // 3, width // 3))
+        cv2.polylines(shape, [stripe[:-9], stripe[-7:]], False, (255,), 3, cv2.LINE_AA)
+    else:  # a pigtail catheter
+        radius, (x, y) = int(rng.integers(16, 28)), path[-1].tolist()
+        cv2.polylines(shape, [path], False, (210,), 6, cv2.LINE_AA)
+        cv2.circle(shape, (x + radius, y), radius, (210,), 6, cv2.LINE_AA)
+    opacity = cv2.resize(shape, plane.shape, interpolation=cv2.INTER_AREA) / np.float32(255)
+    opacity = opacity[:, :: rng.choice((-1, 1))] * rng.uniform(0.3, 0.75)
+    return np.asarray(plane + opacity * np.maximum(plane.max() - plane, 0.1), np.float32)
+
+
 def _curve(rng: Generator) -> NDArray[np.int32]:
-    a, b, c, d = rng.uniform(-0.05, 1.05, (4, 2)) * _CANVAS
-    t = np.linspace(0, 1, 60 if rng.random() < 0.8 else 2)[:, None]
+    return _bezier(rng.uniform(-0.05, 1.05, (4, 2)), 60 if rng.random() < 0.8 else 2)
+
+
+def _bezier(controls: NDArray[np.float64], count: int = 60) -> NDArray[np.int32]:
+    (a, b, c, d), t = controls * _CANVAS, np.linspace(0, 1, count)[:, None]
     points = (1 - t) ** 3 * a + 3 * (1 - t) ** 2 * t * b + 3 * (1 - t) * t**2 * c + t**3 * d
     return np.asarray(points, np.int32)
 

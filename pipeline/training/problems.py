@@ -20,7 +20,7 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Node:
+class State:
     features: NDArray[np.float64]
     cost: float
     expert: str
@@ -28,8 +28,8 @@ class Node:
     """Where each allowed move leads: to an ending, or to another state."""
 
 
-def explore(start: S, expand: Callable[[S], Node]) -> dict[Hashable, Node]:
-    nodes: dict[Hashable, Node] = {}
+def explore(start: S, expand: Callable[[S], State]) -> dict[Hashable, State]:
+    nodes: dict[Hashable, State] = {}
     waiting = [start]
     while waiting:
         if (state := waiting.pop()) not in nodes:
@@ -38,7 +38,7 @@ def explore(start: S, expand: Callable[[S], Node]) -> dict[Hashable, Node]:
     return nodes
 
 
-def tabulate(cases: Iterable[Mapping[Hashable, Node]], moves: Sequence[str]) -> Problem:
+def tabulate(cases: Iterable[Mapping[Hashable, State]], moves: Sequence[str]) -> Problem:
     graphs = list(cases)
     shape = (len(graphs), max(map(len, graphs)))
     width = len(next(iter(graphs[0].values())).features)

@@ -16,7 +16,7 @@ from pipeline.questions import graph
 from pipeline.questions.meaning import Meaning, Topic
 from pipeline.questions.memory import CONTAINERS, Lungs, Memory, OtherFinding, Place, VlmAnswer
 from pipeline.questions.synthesiser import synthesise
-from pipeline.training.problems import Ending, Node, explore, tabulate
+from pipeline.training.problems import Ending, State, explore, tabulate
 from pipeline.training.three_stages import train_policy
 
 _LOCAL_COST, _VLM_COST = 0.15, 0.25
@@ -35,7 +35,7 @@ def train_questions(finding: Finding, seed: int, steps: int) -> Policy:
     return train_policy(tabulate(_graphs(finding), graph.MOVES), seed, steps)
 
 
-def _graphs(finding: Finding) -> Iterator[dict[Hashable, Node]]:
+def _graphs(finding: Finding) -> Iterator[dict[Hashable, State]]:
     outcomes = (Outcome.POSITIVE, Outcome.NEGATIVE, Outcome.ABSTAIN)
     for topics, outcome, problem, has_vlm in itertools.product(
         _COMBINATIONS, outcomes, (None, "no mask"), (True, False)
@@ -54,7 +54,7 @@ def _graphs(finding: Finding) -> Iterator[dict[Hashable, Node]]:
 
 def _graph(
     meaning: Meaning, results: Memory, finding: Finding, has_vlm: bool
-) -> dict[Hashable, Node]:
+) -> dict[Hashable, State]:
     def memory(ran: frozenset[str]) -> Memory:
         return replace(results, **dict.fromkeys(set(CONTAINERS) - ran))
 
@@ -71,12 +71,12 @@ def _graph(
     best = said(max(reachable, key=len))
     needed = min((ran for ran in reachable if said(ran) == best), key=len)
 
-    def expand(ran: frozenset[str]) -> Node:
+    def expand(ran: frozenset[str]) -> State:
         right = said(ran) == best
         moves: dict[str, Ending | Hashable] = {tool: ran | {tool} for tool in onward(ran)}
         expert = next((tool for tool in moves if tool in needed), graph.ANSWER)
         cost = sum(_VLM_COST if tool == "vqa" else _LOCAL_COST for tool in ran)
-        return Node(
+        return State(
             graph.features(meaning, memory(ran)),
             cost,
             expert,

@@ -1,6 +1,7 @@
 """Training the learned router, on tool results for patients that the networks never saw."""
 
 import time
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from pipeline.anatomy.masks import NetworkMasker
+from pipeline.anatomy.thorax import find_thorax
 from pipeline.base.progress import Track
-from pipeline.calibration.operating_points import Film
+from pipeline.calibration.films import Film, ScoredFilm, labelled
 from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.controllers import RouterControllers, Variant
-from pipeline.models.manifest import Member
+from pipeline.models.manifest import Manifest
 from pipeline.models.tuning import Mode, Tuning
 from pipeline.routing import guardrail
 from pipeline.routing.evidence import Action, Distribution, Evidence, ask_member
@@ -21,7 +24,7 @@ from pipeline.routing.loop import Situation
 from pipeline.routing.rules import rule_router
 from pipeline.signals.classifier import Classifier
 from pipeline.signals.reading import Reading
-from pipeline.training.problems import Ending, Node, explore, tabulate
+from pipeline.training.problems import Ending, State, explore, tabulate
 from pipeline.training.three_stages import STOP, Problem, train_policy
 
 _MOST_FILMS = 2000
@@ -31,37 +34,43 @@ _ABSTAIN_PENALTY = 0.35
 _LABEL_SHARE = 0.25
 
 
-def measure_costs(folder: Path, members: Sequence[Member], film: Radiograph) -> dict[str, float]:
-    classifiers, seconds = [Classifier(folder, member) for member in members], []
+def measure_costs(folder: Path, manifest: Manifest, film: Radiograph) -> dict[str, float]:
+    assert manifest.lungs
+    thorax = find_thorax(film.canvas, NetworkMasker(folder / manifest.lungs, "lung model"))
+    classifiers, seconds = [Classifier(folder, b) for b in manifest.backbones], []
     for _ in range(7):
-        reading, clocks = Reading(classifiers, film), [time.process_time()]
-        for member in members:
-            reading.logit(member.name)
+        reading = Reading(classifiers, film, thorax).of(manifest.findings[0].key)
+        clocks = [time.process_time()]
+        for member in reading.members:
+            reading.logit(member)
             clocks.append(time.process_time())
         _ = reading.augmented_logits
         seconds.append(np.diff([*clocks, time.process_time()]))
     least = np.min(seconds, 0)
-    moves = [*(ask_member(member.name) for member in members), Action.TTA]
+    moves = [*(ask_member(backbone.name) for backbone in manifest.backbones), Action.TTA]
     return dict(zip(moves, (least / least[0]).round(1).clip(0.1).tolist(), strict=True))
 
 
 def train_router(
-    films: Sequence[Film],
-    tuning: Tuning,
+    scored: Sequence[ScoredFilm],
+    tunings: Mapping[str, Tuning],
     costs: Mapping[str, float],
     seed: int,
     steps: int,
     track: Track,
 ) -> RouterControllers:
-    members, rng = tuple(tuning.members), np.random.default_rng(seed)
-    films = [films[index] for index in rng.permutation(len(films))[:_MOST_FILMS]]
-    shell = RouterControllers(
-        members=members, costs=costs, strays=_strays(films, tuning), policies={}
-    )
-    # A new hospital's films are all unfamiliar, and a site may choose any mode.
+    """One controller serves all findings, since it sees margins from their thresholds."""
+    rng, members = np.random.default_rng(seed), tuple(next(iter(tunings.values())).members)
+    pairs = [(film, tuning) for key, tuning in tunings.items() for film in labelled(scored, key)]
+    pairs = [pairs[index] for index in rng.permutation(len(pairs))[:_MOST_FILMS]]
+    shell = RouterControllers(members=members, costs=costs, strays=_strays(pairs), policies={})
+    # A new hospital's films are all out of distribution, and a site may choose any mode.
     situations = [
-        (Situation(film.scores, distribution, tuning, tuning.modes[mode]), film.positive)
-        for film in films
+        (
+            replace(film, distribution=distribution).situation(tuning, tuning.modes[mode]),
+            film.positive,
+        )
+        for film, tuning in pairs
         for mode, distribution in (
             (Mode.DEFAULT, film.distribution),
             (list(Mode)[rng.integers(3)], list(Distribution)[rng.choice(3, p=(0.35, 0.6, 0.05))]),
@@ -81,7 +90,7 @@ def train_router(
     return shell.model_copy(update={"policies": policies})
 
 
-def _graph(situation: Situation, positive: bool, shell: RouterControllers) -> dict[Hashable, Node]:
+def _graph(situation: Situation, positive: bool, shell: RouterControllers) -> dict[Hashable, State]:
     tuning, limits = situation.tuning, situation.thresholds
     pooled = tuning.committee(
         tuning.pooled_logit({name: situation.scorer.logit(name) for name in shell.members})
@@ -102,7 +111,7 @@ def _graph(situation: Situation, positive: bool, shell: RouterControllers) -> di
         known.setdefault(state, evidence)
         return state
 
-    def expand(state: Hashable) -> Node:
+    def expand(state: Hashable) -> State:
         evidence = known[state]
         allowed = situation.allowed(evidence)
         suggested, accepted = (
@@ -118,7 +127,7 @@ def _graph(situation: Situation, positive: bool, shell: RouterControllers) -> di
             tool: state_of(situation.after(evidence, tool)) for tool in allowed if tool not in moves
         }
         expert = rule_router(evidence, allowed).move or Action.ABSTAIN
-        return Node(
+        return State(
             features(evidence, limits, shell.members), cost_of(evidence, shell), expert, moves
         )
 
@@ -134,15 +143,12 @@ def _without_early_exit(problem: Problem) -> Problem:
     )
 
 
-def _strays(films: Sequence[Film], tuning: Tuning) -> dict[str, float]:
-    def odds(name: str, value: float) -> float:
-        return tuning.members[name].slope * value + tuning.members[name].intercept
-
-    base = films[0].scores.base
-    own = np.array([odds(base, film.scores.logit(base)) for film in films])
-    others = {
-        ask_member(name): [odds(name, film.scores.logit(name)) for film in films]
-        for name in tuning.members
-    }
-    others[Action.TTA] = [odds(base, film.scores.augmented_logits[-1]) for film in films]
-    return {move: float(np.sqrt(np.mean((values - own) ** 2))) for move, values in others.items()}
+def _strays(pairs: Sequence[tuple[Film, Tuning]]) -> dict[str, float]:
+    gaps = defaultdict(list)
+    for film, tuning in pairs:
+        scores, base = film.scores, tuning.members[film.scores.base]
+        own = base.log_odds(scores.logit(scores.base))
+        for name, platt in tuning.members.items():
+            gaps[ask_member(name)].append(platt.log_odds(scores.logit(name)) - own)
+        gaps[Action.TTA].append(base.log_odds(scores.augmented_logits[-1]) - own)
+    return {move: float(np.sqrt(np.mean(np.square(each)))) for move, each in gaps.items()}

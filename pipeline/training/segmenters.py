@@ -16,8 +16,8 @@ from pipeline.ingest.radiograph import Grey
 from pipeline.ingest.sources import find_files, read_radiograph
 from pipeline.training import augment
 from pipeline.training.augment import Plane
-from pipeline.training.descent import Bench, Course, descend
-from pipeline.training.fit import TrainingSet
+from pipeline.training.batches import TrainingSet
+from pipeline.training.descent import Schedule, Workspace, descend
 from pipeline.training.network_recipe import LungRecipe, SegmenterRecipe
 from pipeline.training.networks import Segmenter
 from pipeline.training.overlays import with_devices, with_opacity
@@ -46,11 +46,11 @@ def masked_films(
 
 
 def train_lungs(
-    spec: LungRecipe, folder: Path, data: TrainingSet, seed: int, bench: Bench
+    spec: LungRecipe, folder: Path, data: TrainingSet, seed: int, workspace: Workspace
 ) -> Segmenter:
     """First on the given masks, then also on its own masks of the classifiers' clear films.
 
-    Public masks are of clear, upright lungs. The second course brings bedside films, and both
+    Public masks are of clear, upright lungs. The second stage brings bedside films, and both
     turn lungs white under a mask that is known.
     """
     files, _ = masked_films(folder, spec.files)
@@ -86,21 +86,29 @@ def train_lungs(
             plane = augment.equalised(plane, rng)
         return augment.reprocessed(plane, rng), lungs
 
-    _train(network, spec, "lungs", identity, seed, lambda rng: sample([drawn], rng), bench)
+    _train(network, spec, "lungs", identity, seed, lambda rng: sample([drawn], rng), workspace)
     guessed = [
         (image, mask)
-        for index in bench.track(_clear_films(data, seed), "Masking clear films")
+        for index in workspace.track(_clear_films(data, seed), "Masking clear films")
         if (mask := _guess(network, spec.size, image := data.images[index])) is not None
     ]
     pools = [drawn, guessed] if guessed else [drawn]
     _train(
-        network, spec, "lungs-bedside", identity, seed + 1, lambda rng: sample(pools, rng), bench
+        network,
+        spec,
+        "lungs-bedside",
+        identity,
+        seed + 1,
+        lambda rng: sample(pools, rng),
+        workspace,
     )
     network.head.get_parameter("bias").data -= spec.margin
     return network
 
 
-def train_devices(spec: SegmenterRecipe, data: TrainingSet, seed: int, bench: Bench) -> Segmenter:
+def train_devices(
+    spec: SegmenterRecipe, data: TrainingSet, seed: int, workspace: Workspace
+) -> Segmenter:
     """On drawn devices, over the films least likely to hold real ones."""
     clear = _clear_films(data, seed)
     films = [index for index in clear if not data.examples[index].view.startswith("AP")] or clear
@@ -116,13 +124,15 @@ def train_devices(spec: SegmenterRecipe, data: TrainingSet, seed: int, bench: Be
 
     torch.manual_seed(seed)
     network = Segmenter(spec)
-    _train(network, spec, "devices", repr((spec, seed, data.images.file.name)), seed, sample, bench)
+    _train(
+        network, spec, "devices", repr((spec, seed, data.images.file.name)), seed, sample, workspace
+    )
     return network
 
 
 def _clear_films(data: TrainingSet, seed: int) -> list[int]:
     order = np.random.default_rng(seed).permutation(len(data.examples)).tolist()
-    negative = [index for index in order if not data.examples[index].positive]
+    negative = [index for index in order if not any(data.examples[index].truth.values())]
     return ([i for i in negative if not data.examples[i].findings] or negative)[:_CLEAR_FILMS]
 
 
@@ -145,7 +155,7 @@ def _train(
     identity: str,
     seed: int,
     sample: Callable[[Generator], tuple[Plane, Plane]],
-    bench: Bench,
+    workspace: Workspace,
 ) -> None:
     def batch(step: int) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng((seed, step))
@@ -155,7 +165,12 @@ def _train(
         return images.contiguous(), masks
 
     groups = [{"params": list(network.parameters()), "lr": spec.learning_rate}]
-    descend(network, groups, Course(name, identity.encode(), seed, spec.steps, batch, _loss), bench)
+    descend(
+        network,
+        groups,
+        Schedule(name, identity.encode(), seed, spec.steps, batch, _loss),
+        workspace,
+    )
 
 
 def _loss(coarse: Tensor, masks: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ def test_verify_names_a_damaged_file(copy):
     [
         (lambda m: m.update(format=99), "has format 99.*upgrade"),
         (lambda m: m["gate"].update(file="../../elsewhere"), r"gate\.file"),
-        (lambda m: m["members"].pop(), "the tuning is for other members"),
+        (lambda m: m["backbones"].pop(), "the tuning of edema is for other members"),
     ],
 )
 def test_a_manifest_that_cannot_be_trusted_is_refused(copy, change, message):
@@ -64,5 +64,7 @@ def test_a_provider_that_is_missing_is_an_error(provider, tmp_path):
 def test_expanding_weights_at_each_pass_changes_no_score(pipeline, chest, monkeypatch):
     monkeypatch.setattr("pipeline.models.runtime._unwanted", lambda *_: [])
     film = Radiograph(chest)
-    ours, folded = (each.measure(film).reading.scores() for each in (pipeline, Pipeline()))
+    ours, folded = (
+        each.measure(film).reading.of("edema").scores() for each in (pipeline, Pipeline())
+    )
     assert ours.logits == pytest.approx(folded.logits, abs=1e-4)

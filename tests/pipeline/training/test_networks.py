@@ -11,21 +11,29 @@ from pytorch_grad_cam import GradCAM
 from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 
 from node.demo.films import with_haze
+from pipeline.anatomy.masks import NetworkMasker
+from pipeline.anatomy.thorax import find_thorax, network_planes
 from pipeline.base.progress import silent
 from pipeline.datasets.labels import Example
-from pipeline.explain.heat import grad_cam
+from pipeline.explain.heat import heat_map
+from pipeline.ingest.radiograph import resize
+from pipeline.ingest.sources import read_radiograph
+from pipeline.models.bundle import SHIPPED
 from pipeline.models.runtime import Network
+from pipeline.signals.classifier import EvidenceMap
 from pipeline.training import descent
 from pipeline.training.augment import to_plane
+from pipeline.training.batches import Batches, TrainingSet
 from pipeline.training.cache import ImageCache
-from pipeline.training.descent import Bench
-from pipeline.training.export import export
-from pipeline.training.fit import TrainingSet, fit
-from pipeline.training.network_recipe import MemberRecipe
-from pipeline.training.networks import build_network
+from pipeline.training.descent import Workspace
+from pipeline.training.export import MAPS, SCORES, export_member
+from pipeline.training.fit import fit
+from pipeline.training.network_recipe import MemberRecipe, Pooling
+from pipeline.training.networks import build_member
 from pipeline.training.recipe import load_recipe
 
 TINY = {"pretrained": False, "size": 64, "batch": 4, "positives_per_batch": 2}
+FINDINGS = load_recipe("shipped").findings
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +41,39 @@ def films(tmp_path_factory, chest):
     folder, examples = tmp_path_factory.mktemp("films"), []
     for number in range(6):
         cv2.imwrite(str(path := folder / f"{number}.png"), with_haze(chest, number / 5))
-        examples.append(Example(path, str(number), number > 2))
-    return TrainingSet(examples, ImageCache.build([e.path for e in examples], 64, folder, silent))
+        examples.append(
+            Example(
+                path, str(number), {f.key: (number + n) % 3 == 0 for n, f in enumerate(FINDINGS)}
+            )
+        )
+    return TrainingSet(
+        examples, ImageCache.of_films([e.path for e in examples], 64, folder, silent)
+    )
+
+
+@pytest.fixture(scope="module")
+def thoraxes(films, tmp_path_factory):
+    paths, work = [e.path for e in films.examples], tmp_path_factory.mktemp("thoraxes")
+    cache = ImageCache.of_thoraxes(paths, 64, SHIPPED / "lungs.onnx", work, silent)
+    return TrainingSet(films.examples, cache)
+
+
+def test_training_sees_the_crop_that_serving_makes(thoraxes):
+    film = read_radiograph(thoraxes.examples[2].path).canvas
+    served = find_thorax(film, NetworkMasker(SHIPPED / "lungs.onnx", "lungs"))
+    assert np.array_equal(thoraxes.images[2], served.square(thoraxes.images.side))
+
+
+def test_every_positive_of_a_finding_is_drawn_before_any_is_drawn_again(films):
+    targets = np.zeros((100, len(FINDINGS)), np.float32)
+    for column in range(len(FINDINGS)):
+        targets[12 * column : 12 * column + 12, column] = 1
+    spec = MemberRecipe(name="a", backbone="resnet18", batch=13, positives_per_batch=12)
+    drawn = [
+        i for step in range(4) for i in Batches(spec, FINDINGS, films, targets, 0).chosen(step)[:12]
+    ]
+    assert np.bincount(np.array(drawn) // 12).tolist() == [4 * f.emphasis for f in FINDINGS]
+    assert sorted(index for index in drawn if index < 12) == list(range(12))
 
 
 def same_weights(a, b):
@@ -47,19 +86,24 @@ def same_weights(a, b):
     ids=lambda member: member.name,
 )
 def test_every_architecture_trains_a_step_exports_and_matches_its_onnx(
-    member, films, chest, tmp_path
+    member, films, thoraxes, chest, tmp_path
 ):
-    size = 56 if member.is_transformer else 64
+    size, data = 56 if member.is_transformer else 64, thoraxes if member.view == "thorax" else films
     spec = member.model_copy(update={**TINY, "size": size, "steps": 1})
-    network = fit(spec, films, 0, Bench(tmp_path))
-    assert not same_weights(
-        network, fit(spec.model_copy(update={"steps": 0}), films, 0, Bench(tmp_path))
-    )
-    export(network, size, tmp_path / "a.onnx", quantise=False)
-    plane = to_plane(chest, size)[None]
+    network = fit(spec, FINDINGS, data, 0, Workspace(tmp_path))
+    untrained = fit(spec.model_copy(update={"steps": 0}), FINDINGS, data, 0, Workspace(tmp_path))
+    assert not same_weights(network, untrained)
+    export_member(network, len(FINDINGS), size, tmp_path / "a.onnx", quantise=False)
+    planes = to_plane(chest, size)[None]
+    if member.view == "thorax":
+        planes = network_planes(*(resize(each, size, size) for each in thoraxes.images[0]))
     with torch.no_grad():
-        expected = network(torch.from_numpy(plane)[None]).numpy()
-    assert Network(tmp_path / "a.onnx")(plane)[0] == pytest.approx(expected, rel=1e-3, abs=1e-4)
+        expected = network(torch.from_numpy(planes)[None]).numpy()
+    outputs = Network(tmp_path / "a.onnx")(planes)
+    assert outputs[SCORES] == pytest.approx(expected, rel=1e-3, abs=1e-4)
+    # The maps are the classifier's own evidence: with the bias, they add up to its scores.
+    summed = outputs[MAPS][0].sum((1, 2)) + network.head.linear.bias.detach().numpy()[:5]
+    assert summed == pytest.approx(expected[0, :5], rel=1e-3, abs=1e-3)
 
 
 def test_the_paper_recipe_is_the_papers():
@@ -84,34 +128,38 @@ def test_a_stopped_run_resumes_to_the_same_weights(films, tmp_path_factory, monk
                 raise KeyboardInterrupt
             yield step
 
-    bench = Bench(tmp_path_factory.mktemp("stopped"), track=stopping)
+    bench = Workspace(tmp_path_factory.mktemp("stopped"), track=stopping)
     with pytest.raises(KeyboardInterrupt):
-        fit(spec, films, 0, bench)
-    resumed, straight = fit(spec, films, 0, bench), Bench(tmp_path_factory.mktemp("straight"))
+        fit(spec, FINDINGS, films, 0, bench)
+    resumed, straight = (
+        fit(spec, FINDINGS, films, 0, bench),
+        Workspace(tmp_path_factory.mktemp("straight")),
+    )
     assert steps == [0, 1, 2, 3, 2, 3, 4, 5]
-    assert same_weights(resumed, fit(spec, films, 0, straight))
-    assert not same_weights(resumed, fit(spec, films, 1, straight))
+    assert same_weights(resumed, fit(spec, FINDINGS, films, 0, straight))
+    assert not same_weights(resumed, fit(spec, FINDINGS, films, 1, straight))
 
 
-@pytest.mark.parametrize("recipe", ["baseline", "shipped"])
-def test_our_heat_map_is_pytorch_grad_cams(recipe, films, chest, tmp_path):
+def test_a_cnns_heat_map_is_pytorch_grad_cams(films, chest, tmp_path):
     """Ours comes from the 8-bit ONNX file, and theirs from gradients through the torch network."""
-    spec = load_recipe(recipe).members[0].model_copy(update={**TINY, "size": 256, "steps": 2})
-    network = fit(spec, films, 0, Bench(tmp_path)).requires_grad_()
+    spec = load_recipe("baseline").members[0].model_copy(update={**TINY, "size": 256, "steps": 2})
+    network = fit(spec, FINDINGS, films, 0, Workspace(tmp_path)).requires_grad_()
     plane = to_plane(with_haze(chest), 256)[None]
     with torch.no_grad():  # so that half of the map is positive, as in a trained network
         maps, weight = (
-            network.maps(torch.from_numpy(plane)[None]).mean((0, 2, 3)),
-            network.head.weight,
+            network.body.maps(torch.from_numpy(plane)[None]).mean((0, 2, 3)),
+            network.head.linear.weight,
         )
         weight[0] -= maps * (weight[0] @ maps) / (maps @ maps)
-    export(network, 256, tmp_path / "a.onnx")
-    ours = grad_cam(Network(tmp_path / "a.onnx")(plane)[1][0], (256, 256))
-    with GradCAM(network, [network.last_maps]) as cam:
+    export_member(network, 1, 256, tmp_path / "a.onnx")
+    ours = heat_map(
+        EvidenceMap(Network(tmp_path / "a.onnx")(plane)[MAPS][0, 0], None, ""), (256, 256)
+    )
+    with GradCAM(network, [network.body.last_maps]) as cam:
         [theirs] = cam(torch.from_numpy(plane)[None], [ClassifierOutputTarget(0)])
     assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] >= 0.99
 
 
 def test_an_unknown_backbone_is_named():
     with pytest.raises(Exception, match='the backbone "resnet19" cannot be loaded'):
-        build_network(MemberRecipe(name="a", backbone="resnet19", pretrained=False), 1)
+        build_member(MemberRecipe(name="a", backbone="resnet19", pretrained=False), [Pooling()])
