@@ -1,5 +1,10 @@
-"""The coded concepts in our objects."""
+"""The coded concepts in our objects.
 
+Importing `pydicom.sr` loads all its tables, which take about 15 MB. What a receiver needs of this
+package (`options` and `priority`) therefore does not import this module.
+"""
+
+from pydicom.sr.codedict import codes as standard
 from pydicom.sr.coding import Code
 
 from pipeline.base import product
@@ -8,31 +13,40 @@ from pipeline.models.manifest import Concept
 
 PRIVATE_SCHEME = product.CODING_SCHEME
 
-REPORT_TITLE = Code("126000", "DCM", "Imaging Measurement Report")
-CHEST_RADIOGRAPH = Code("399208008", "SCT", "Plain chest X-ray")
-PROBABILITY = Code("122157", "DCM", "Probability")
-COMMENT = Code("121106", "DCM", "Comment")
-FOR_PHYSICIAN_REVIEW = Code("128201", "DCM", "For Physician Review")
-OF_INTEREST = Code("113000", "DCM", "Of Interest")
-SOURCE_IMAGE = Code("121322", "DCM", "Source image for image processing operation")
-GRAD_CAM = Code("130403", "DCM", "Gradient-weighted class activation")
-DEVICE = Code("121007", "DCM", "Device")
-PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
-NO_UNITS = Code("1", "UCUM", "no units")
+REPORT_TITLE = standard.DCM.ImagingMeasurementReport
+IMAGE_LIBRARY = standard.DCM.ImageLibrary
+IMAGE_LIBRARY_GROUP = standard.DCM.ImageLibraryGroup
+PROBABILITY = standard.DCM.Probability
+COMMENT = standard.DCM.Comment
+FOR_PHYSICIAN_REVIEW = standard.DCM.ForPhysicianReview
+OF_INTEREST = standard.DCM.OfInterest
+SOURCE = standard.SCT.Source
+SOURCE_IMAGE = standard.DCM.SourceImageForImageProcessingOperation
+GRAD_CAM = standard.DCM.GradientWeightedClassActivation
+DEVICE = standard.DCM.Device
+PROCESSING_EQUIPMENT = standard.DCM.ProcessingEquipment
+NO_UNITS = standard.UCUM.NoUnits
+RATIO = standard.UCUM.Ratio
+SUSPECTED = standard.SCT.Suspected
+UNDETERMINED = standard.SCT.Undetermined
+SUCCEEDED = standard.DCM.Succeeded
+FAILED = standard.DCM.Failed
+NOT_ATTEMPTED = standard.DCM.NotAttempted
 
-PRESENT = Code("52101004", "SCT", "Present")
-ABSENT = Code("272519000", "SCT", "Absent")
-UNDETERMINED = Code("373068000", "SCT", "Undetermined")
-SUCCEEDED = Code("111222", "DCM", "Succeeded")
-FAILED = Code("111224", "DCM", "Failed")
-NOT_ATTEMPTED = Code("111225", "DCM", "Not Attempted")
+# pydicom's tables lack these two.
+CHEST_RADIOGRAPH = Code("399208008", "SCT", "Plain chest X-ray")
+QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 
 OUTCOME = Code("OUTCOME", PRIVATE_SCHEME, "Triage outcome")
 CAUSE = Code("CAUSE", PRIVATE_SCHEME, "Reason for the outcome")
 SUGGESTION = Code("SUGGESTION", PRIVATE_SCHEME, "Suggestion of an abstain")
+NOT_FLAGGED = Code("NOT_FLAGGED", PRIVATE_SCHEME, "Not flagged")
+URGENCY = Code("URGENCY", PRIVATE_SCHEME, "Triage urgency")
+SUMMARY = Code("SUMMARY", PRIVATE_SCHEME, "Summary of all findings")
 ANALYSIS = Code("ANALYSIS", PRIVATE_SCHEME, "Status of the analysis")
 DISTANCE = Code("DISTANCE", PRIVATE_SCHEME, "Radiomics distance from the reference")
 DISTANCE_LIMIT = Code("DISTANCE_LIMIT", PRIVATE_SCHEME, "Out-of-distribution threshold")
+CTR = Code("CTR", PRIVATE_SCHEME, "Cardiothoracic ratio")
 LWI = Code("LWI", PRIVATE_SCHEME, "Lung whiteness index (experimental)")
 STEPS = Code("STEPS", PRIVATE_SCHEME, "Steps taken")
 
@@ -42,9 +56,11 @@ def concept(coded: Concept) -> Code:
 
 
 def private(name: str) -> Code:
-    """The code of an outcome or a cause. A Code Value holds 16 characters."""
+    """The code of an outcome, a cause or an urgency. A Code Value holds 16 characters."""
     return Code(name.upper()[:16], PRIVATE_SCHEME, name.replace("_", " ").capitalize())
 
 
-def presence(outcome: Outcome) -> Code:
-    return {Outcome.POSITIVE: PRESENT, Outcome.NEGATIVE: ABSENT}.get(outcome, UNDETERMINED)
+def suspicion(outcome: Outcome) -> Code:
+    """Never Present or Absent: other systems import codes, and would take those for a diagnosis."""
+    said: dict[Outcome, Code] = {Outcome.POSITIVE: SUSPECTED, Outcome.NEGATIVE: NOT_FLAGGED}
+    return said.get(outcome) or UNDETERMINED

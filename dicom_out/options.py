@@ -23,20 +23,20 @@ class Prefixes(Strict):
     """How each outcome's Series Description starts. PACS rules match on it."""
 
     positive: DicomText | None = None
-    """By default, AI EDEMA SUSPECTED."""
+    """For edema alone. By default, AI EDEMA SUSPECTED."""
     abstain: DicomText | None = None
-    """By default, AI REVIEW NEEDED."""
+    """For an abstain that raises the study. By default, AI REVIEW NEEDED."""
     negative: DicomText | None = None
-    """By default, AI EDEMA NOT FLAGGED."""
+    """For edema alone. By default, AI EDEMA NOT FLAGGED."""
     not_assessed: DicomText | None = None
     """By default, AI NOT ASSESSED."""
 
 
 class ResultOptions(Strict):
     heat_map: bool = True
-    """Draw Grad-CAM on a positive's image."""
+    """Draw each suspected finding's heat map on the image."""
     image_for_every_outcome: bool = False
-    """Also make an image for negatives and for films not assessed."""
+    """Also make an image where nothing is suspected or raised."""
     report_class: Literal["comprehensive", "enhanced"] = "comprehensive"
     """Choose "enhanced" for an archive that does not know Comprehensive SR."""
     first_series_number: Annotated[int, Field(ge=1, le=2**31 - 3)] = 9001

@@ -1,5 +1,6 @@
 """What all our objects carry: their UIDs, their maker, and the tags that a worklist can hook."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -19,6 +20,11 @@ from pipeline.results.run import Run
 
 DEVICE_UID = study.derived_uid(product.NAME)
 
+_VIEW_KEYWORDS = ("ViewPosition", "ViewCodeSequence", "SeriesDescription")
+_FRONTAL_VIEW = re.compile(
+    r"(?<![A-Z])(?:(?P<ap>AP|ANTERO-?POSTERIOR)|PA|POSTERO-?ANTERIOR)(?![A-Z])"
+)
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -37,8 +43,7 @@ class Subject:
 
     @cached_property
     def text(self) -> str:
-        """The result in words. An object has its source's character set, and all hold ASCII."""
-        return paragraph(self.run, view_position(self.source)).encode("ascii", "replace").decode()
+        return as_ascii(paragraph(self.run, ap=says_ap(self.source)))
 
     @property
     def headed_text(self) -> str:
@@ -63,8 +68,16 @@ class Subject:
         )
 
 
-def view_position(source: Dataset | None) -> str:
-    return header_text(source, "ViewPosition").upper() if source else ""
+def as_ascii(text: str) -> str:
+    """An object has its source's character set, and only ASCII is in all of them."""
+    return text.encode("ascii", "replace").decode()
+
+
+def says_ap(source: Dataset | None) -> bool:
+    """Whether the first attribute that names a frontal view names the anteroposterior one."""
+    said = " ".join(header_text(source, keyword) for keyword in _VIEW_KEYWORDS) if source else ""
+    view = _FRONTAL_VIEW.search(said.upper())
+    return bool(view and view["ap"])
 
 
 def series_arguments(subject: Subject, kind: Kind) -> dict[str, Any]:

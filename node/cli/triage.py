@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from node.cli import options
 from node.cli.terminal import say, show_table, track
 from pipeline.base import product
 from pipeline.base.errors import DataError
+
+if TYPE_CHECKING:
+    from pipeline.results.run import Run
 
 
 def triage(
@@ -23,7 +26,8 @@ def triage(
         Path | None, typer.Option(help="Write traces, pictures and result objects here.")
     ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Explain every outcome, not only raised ones.")
+        bool,
+        typer.Option("--explain", help="Explain every outcome, not only positives and abstains."),
     ] = False,
     bundle: options.Bundle = None,
     site: options.Site = None,
@@ -34,7 +38,8 @@ def triage(
 ) -> None:
     """Triage files, with no server. A bad file gets its own line and does not stop the rest."""
     from node.cli.triage_options import triage_settings
-    from node.offline.batch import files_to_triage, triage_file
+    from node.offline.batch import files_to_triage, record
+    from pipeline.results.captions import reason, scope
     from pipeline.triage import Pipeline
 
     if not (files := files_to_triage(paths, out)):
@@ -46,13 +51,25 @@ def triage(
     )
     rows = []
     for file in track(files, "Triaging"):
-        line = triage_file(pipeline, file, out, explain=explain)
+        run = pipeline.run_or_report(file, explain=explain)
+        line = record(run, file, out)
         if as_json:
             typer.echo(json.dumps(line))
         else:
-            rows.append([line[key] for key in ("file", "outcome", "probability", "reason")])
+            rows.append([file, run.urgency, _findings(run), reason(run, run.ranked[0])])
     if not as_json:
-        show_table(("File", "Outcome", "Probability", "Reason"), rows)
-        say(f"Covers {pipeline.setup.first.name} only. {product.RESEARCH_USE}")
+        show_table(("File", "Urgency", "Findings", "Reason"), rows)
+        say(f"{scope(pipeline.setup)} {product.RESEARCH_USE}")
         if out:
             say(f"Results are in {out}; index.jsonl there says which folder is which file's.")
+
+
+def _findings(run: "Run") -> str:
+    """A line for each, the most urgent first, with its outcome and probability."""
+    if not run.assessments:
+        return run.lead.outcome
+    verdicts, width = run.verdicts, max(map(len, run.assessments))
+    return "\n".join(
+        f"{key:{width}} {verdicts[key].outcome:8} {verdicts[key].probability:.3f}"
+        for key in run.ranked
+    )

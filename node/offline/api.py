@@ -1,30 +1,55 @@
 """Triage from Python. `atcxr` exports what is here."""
 
+import io
 import os
+import uuid
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeGuard, overload
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 
+from pipeline.base.errors import ImageError
 from pipeline.base.settings import from_arguments
-from pipeline.base.verdict import Outcome
+from pipeline.base.verdict import Cause, Outcome, Urgency
 from pipeline.ingest.sources import ImageLike
 from pipeline.results.run import Run
 from pipeline.results.trace import trace
+from pipeline.screening import failed
 from pipeline.triage import Pipeline
 from pipeline.triage_settings import TriageSettings
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class FindingResult:
+    """What triage made of one finding on one image."""
+
+    outcome: Outcome
+    label: bool | None
+    """For an abstain, this is only a suggestion."""
+    probability: float | None
+    reason: str
+    cause: Cause
+    heat_map: NDArray[np.float32] | None = field(repr=False)
+    """In [0, 1], with the image's shape. A negative has one only with `explain`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """What triage made of one image."""
+    """What triage made of one image.
+
+    `outcome`, `label`, `probability`, `reason`, `cause` and `heat_map` are about the bundle's
+    first finding, which is edema in the shipped bundle. `urgency` is about all of them.
+    """
 
     outcome: Outcome
-    """Compares equal to its name in lower case, such as "positive"."""
+    """Compares equal to its name in lower case, such as "positive". So do `cause` and `urgency`."""
     label: bool | None
     """For an abstain, this is only a suggestion."""
     probability: float | None
@@ -32,15 +57,67 @@ class Result:
     lwi: float | None
     reason: str
     heat_map: NDArray[np.float32] | None = field(repr=False)
-    """Grad-CAM in [0, 1], with the image's shape."""
+    """In [0, 1], with the image's shape."""
     trace: dict[str, Any] = field(repr=False)
+    cause: Cause = Cause.ACCEPTED
+    findings: Mapping[str, FindingResult] = field(default_factory=dict)
+    """By key, such as "pneumothorax"."""
+    urgency: Urgency = Urgency.ROUTINE
+    ctr: float | None = None
+    """The cardiothoracic ratio. An AP film magnifies the heart."""
+
+
+class Triager:
+    """Loads the models once, and then triages one film or many. It takes `triage`'s options."""
+
+    def __init__(
+        self,
+        *,
+        bundle: PathLike | None = None,
+        site: PathLike | None = None,
+        mode: str = "default",
+        router: str = "rules",
+        explain: bool = False,
+    ) -> None:
+        self._pipeline = Pipeline(_settings(bundle, site, mode, router))
+        self._explain = explain
+
+    # A str, a Dataset and an array are iterable too, and each is one film.
+    @overload
+    def triage(self, films: ImageLike, /, *, explain: bool | None = None) -> Result: ...  # type: ignore[overload-overlap]
+    @overload
+    def triage(
+        self, films: Iterable[ImageLike], /, *, explain: bool | None = None
+    ) -> list[Result]: ...
+    def triage(
+        self, films: ImageLike | Iterable[ImageLike], /, *, explain: bool | None = None
+    ) -> Result | list[Result]:
+        """A result for one film, or a list of results in order for any other iterable.
+
+        A film that cannot be read is not assessed, and does not stop the rest.
+        """
+        explain = self._explain if explain is None else explain
+        if _is_film(films):
+            return self._one(films, explain)
+        if not isinstance(films, Iterable) or isinstance(films, bytes | bytearray | io.IOBase):
+            raise TypeError(_wrong_type(films))
+        return [self._one(film, explain) for film in films]
+
+    __call__ = triage
+
+    def _one(self, film: object, explain: bool) -> Result:
+        if _is_film(film):
+            return _result(self._pipeline.run_or_report(film, explain=explain))
+        # Such as the None that cv2.imread gives for a damaged file.
+        screening = failed(ImageError(_wrong_type(film)))
+        return _result(self._pipeline.unseen(uuid.uuid4().hex, screening))
 
 
 def triage(
     image: ImageLike,
     *,
-    bundle: str | os.PathLike[str] | None = None,
-    site: str | os.PathLike[str] | None = None,
+    bundle: PathLike | None = None,
+    site: PathLike | None = None,
     mode: str = "default",
     router: str = "rules",
     explain: bool = False,
@@ -51,42 +128,61 @@ def triage(
     profile or mode raises `AtcxrError`. The models load on the first call and then stay loaded.
     `explain` asks for explanations whatever the outcome. `router` is "rules" or "learned".
     """
-    if not isinstance(image, str | os.PathLike | Dataset | np.ndarray):
-        raise TypeError(
-            f"expected a path, a pydicom Dataset or an array, not {type(image).__name__}"
-        )
-    settings = from_arguments(
-        TriageSettings, bundle=bundle, site=site, mode=mode, router=router, all_findings=True
-    )
+    if not _is_film(image):
+        raise TypeError(_wrong_type(image))
+    settings = _settings(bundle, site, mode, router)
     # A profile or bundle that was rewritten under the same name must not be served from memory.
     changed = [
         path.stat().st_mtime_ns
         for path in (settings.bundle, settings.site)
         if path and path.exists()
     ]
-    case = _pipeline(settings.model_dump_json(), tuple(changed)).run_or_report(
-        image, explain=explain
-    )
-    verdict, findings = case.first_verdict, case
-    return Result(
-        outcome=verdict.outcome,
-        label=verdict.label,
-        probability=verdict.probability,
-        out_of_distribution=case.out_of_distribution,
-        lwi=findings.explanation.lwi,
-        reason=verdict.reason,
-        heat_map=_at_full_size(findings),
-        trace=trace(case),
-    )
+    pipeline = _pipeline(settings.model_dump_json(), tuple(changed))
+    return _result(pipeline.run_or_report(image, explain=explain))
 
 
-def _at_full_size(findings: Run) -> NDArray[np.float32] | None:
-    heat = findings.explanation.heat_maps.get("edema")
-    if heat is None or not findings.radiograph:
-        return None
-    return np.asarray(cv2.resize(heat, findings.radiograph.pixels.shape[::-1]), np.float32)
+def _is_film(image: object) -> TypeGuard[ImageLike]:
+    return isinstance(image, str | os.PathLike | Dataset | np.ndarray)
+
+
+def _wrong_type(image: object) -> str:
+    return f"expected a path, a pydicom Dataset or an array, not {type(image).__name__}"
+
+
+def _settings(
+    bundle: PathLike | None, site: PathLike | None, mode: str, router: str
+) -> TriageSettings:
+    return from_arguments(
+        TriageSettings, bundle=bundle, site=site, mode=mode, router=router, all_findings=True
+    )
 
 
 @lru_cache(maxsize=2)
 def _pipeline(settings: str, _changed: tuple[int, ...]) -> Pipeline:
     return Pipeline(TriageSettings.model_validate_json(settings))
+
+
+def _result(run: Run) -> Result:
+    findings = {
+        key: FindingResult(
+            v.outcome, v.label, v.probability, v.reason, v.cause, _full_size_heat(run, key)
+        )
+        for key, v in run.verdicts.items()
+    }
+    first = findings[run.setup.first.key]
+    return Result(
+        **vars(first),
+        out_of_distribution=run.out_of_distribution,
+        lwi=run.explanation.lwi,
+        trace=trace(run),
+        findings=findings,
+        urgency=run.urgency,
+        ctr=run.ctr,
+    )
+
+
+def _full_size_heat(run: Run, key: str) -> NDArray[np.float32] | None:
+    heat = run.explanation.heat_maps.get(key)
+    if heat is None or not run.radiograph:
+        return None
+    return np.asarray(cv2.resize(heat, run.radiograph.pixels.shape[::-1]), np.float32)

@@ -1,6 +1,7 @@
 """Triage of files with no server."""
 
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,12 @@ from dicom_out.options import ResultOptions
 from node.delivery.folder import FOLDERS
 from node.results.files import case_files
 from node.storage.durable import write_folder
+from pipeline.base.errors import describe
 from pipeline.ingest.sources import find_files, source_header
+from pipeline.results.run import Run
 from pipeline.results.trace import summary
-from pipeline.triage import Pipeline
+
+log = logging.getLogger(__name__)
 
 INDEX = "index.jsonl"
 
@@ -29,22 +33,27 @@ def files_to_triage(paths: Sequence[Path], out: Path | None) -> list[Path]:
     ]
 
 
-def triage_file(
-    pipeline: Pipeline, file: Path, out: Path | None, *, explain: bool
-) -> dict[str, Any]:
-    """Folders are named by case, because a file is often named after its patient."""
-    case = pipeline.run_or_report(file, explain=explain)
-    line = {"file": str(file), **summary(case)}
+def record(run: Run, file: Path, out: Path | None) -> dict[str, Any]:
+    """A file's line of JSON. With `out`, its results are also written and listed there.
+
+    Folders are named by case ID, because a file is often named after its patient.
+    """
+    line = {"file": str(file), **summary(run)}
     if out:
-        folder = Path(FOLDERS[case.lead.outcome], case.id)
-        write_folder(
-            out / folder,
-            case_files(case, source_header(file), ResultOptions(), always_picture=True),
-        )
+        folder = Path(FOLDERS[run.lead.outcome], run.id)
+        write_folder(out / folder, _files(run, file))
         line["folder"] = folder.as_posix()
         with (out / INDEX).open("a", encoding="utf-8") as index:
             index.write(json.dumps(line | {"file": str(file.absolute())}) + "\n")
     return line
+
+
+def _files(run: Run, file: Path) -> dict[str, bytes]:
+    try:
+        return case_files(run, source_header(file), ResultOptions(), always_picture=True)
+    except Exception as error:  # one file's report must not stop the rest
+        log.error("case %s has no DICOM objects: %s", run.id, describe(error))
+        return case_files(run, None, ResultOptions(), always_picture=True)
 
 
 def source_of(folder: Path) -> Path | None:

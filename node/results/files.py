@@ -17,7 +17,7 @@ from dicom_out.note import build_note
 from dicom_out.objects import gets_image, gets_note
 from dicom_out.options import Kind, ResultOptions
 from dicom_out.report import build_report
-from dicom_out.series import Subject, view_position
+from dicom_out.series import Subject, says_ap
 from node.logs import about
 from node.storage.spool import TRACE, object_file
 from pipeline.base.errors import describe
@@ -67,7 +67,7 @@ def case_files(
         if always_picture or gets_image(run, options):
             with attempt(PICTURE):
                 picture = result_picture(
-                    run, heat_map=options.heat_map, headline=headline, view=view_position(header)
+                    run, heat_map=options.heat_map, headline=headline, ap=says_ap(header)
                 )
                 if for_browsing or header is None:
                     files[PICTURE] = png(picture)

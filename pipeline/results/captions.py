@@ -1,86 +1,163 @@
 """The sentences that every kind of result shares."""
 
+from collections.abc import Iterable
+
+from pipeline.anatomy.ctr import USUAL_LIMIT
 from pipeline.base import product
 from pipeline.base.verdict import Outcome
-from pipeline.results.run import Run
+from pipeline.results.run import Run, Setup
 
+CARDIOMEGALY = "cardiomegaly"
+"""The cardiothoracic ratio is reported with this finding, and not without it."""
 UNCALIBRATED = "The node is not calibrated for this site."
+OUTCOME_WORDS = {
+    Outcome.POSITIVE: "suspected",
+    Outcome.NEGATIVE: "not flagged",
+    Outcome.ABSTAIN: "undetermined",
+    Outcome.NOT_ASSESSED: "not assessed",
+    Outcome.SKIPPED: "skipped",
+}
 
 
 def suspected(run: Run) -> list[str]:
     """The positive findings, the most urgent first."""
-    return [key for key in run.ranked if run.verdicts[key].outcome is Outcome.POSITIVE]
+    verdicts = run.verdicts
+    return [key for key in run.ranked if verdicts[key].outcome is Outcome.POSITIVE]
 
 
 def needs_review(run: Run, key: str) -> bool:
-    """An abstain on a routine finding raises nothing."""
+    """An abstain on a routine finding raises nothing, so it asks for no review."""
     raises = run.setup.findings[key].urgency.raises or not run.assessments
     return raises and run.verdicts[key].outcome is Outcome.ABSTAIN
 
 
+def outcome_words(run: Run, key: str) -> str:
+    return "review needed" if needs_review(run, key) else OUTCOME_WORDS[run.verdicts[key].outcome]
+
+
 def headline(run: Run, key: str | None = None) -> str:
+    """Of one finding, by default the most urgent."""
     key = key or run.ranked[0]
-    finding = run.setup.findings[key].finding.label.upper()
-    return {
-        Outcome.POSITIVE: f"AI {finding} SUSPECTED",
-        Outcome.ABSTAIN: "AI REVIEW NEEDED"
-        if needs_review(run, key)
-        else f"AI {finding} UNDETERMINED",
-        Outcome.NEGATIVE: f"AI {finding} NOT FLAGGED",
-        Outcome.NOT_ASSESSED: "AI NOT ASSESSED",
-        Outcome.SKIPPED: "AI SKIPPED",
-    }[run.verdicts[key].outcome]
+    named = run.assessments and not needs_review(run, key)
+    label = f"{run.setup.findings[key].finding.label} " if named else ""
+    return f"AI {label}{outcome_words(run, key)}".upper()
 
 
-def probability_line(case: Run) -> str | None:
+def title(run: Run, key: str) -> str:
+    """Such as "Pulmonary edema"."""
+    return run.setup.findings[key].finding.code.meaning
+
+
+def percent(share: float) -> str:
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+
+
+def reason(run: Run, key: str) -> str:
+    """Among several findings, an abstain's reason must start with the one that it is about."""
+    verdict = run.verdicts[key]
+    if verdict.outcome is Outcome.ABSTAIN and len(run.assessments) > 1:
+        return f"{title(run, key)} is undetermined. {verdict.reason}"
+    return verdict.reason
+
+
+def probability_line(run: Run, key: str) -> str | None:
     """A probability of 30% reads as "no" unless the usual rate stands beside it."""
-    probability = case.lead.probability
-    if probability is None:
+    if (probability := run.verdicts[key].probability) is None:
         return None
-    shown = (
-        "under 1%"
-        if probability < 0.01
-        else "over 99%"
-        if probability > 0.99
-        else f"{probability:.0%}"
+    usual = percent(run.setup.findings[key].prevalence)
+    return f"Probability {percent(probability)} (average film at calibration: {usual})."
+
+
+def reported_ctr(run: Run) -> float | None:
+    return run.ctr if CARDIOMEGALY in run.assessments else None
+
+
+def ctr_line(run: Run, *, ap: bool) -> str | None:
+    """`ap` is whether the header says that the film is anteroposterior."""
+    if (ratio := reported_ctr(run)) is None:
+        return None
+    if ap:
+        return (
+            f"Cardiothoracic ratio {ratio:.2f}. This film is AP, and an AP film magnifies the "
+            f"heart: the usual limit of {USUAL_LIMIT:.2f} does not apply."
+        )
+    return (
+        f"Cardiothoracic ratio {ratio:.2f}. The usual limit is {USUAL_LIMIT:.2f} on a PA film; "
+        "an AP film magnifies the heart."
     )
-    return f"Probability {shown} (average film at calibration: {case.setup.findings[case.ranked[0]].prevalence:.0%})."
 
 
-def lwi_line(case: Run) -> str | None:
-    if (lwi := case.explanation.lwi) is None:
+def notes(run: Run) -> list[str]:
+    """The small print."""
+    lines = [
+        *(_vlm_line(run, key) for key in run.ranked),
+        _lwi_line(run),
+        *run.explanation.missing,
+        _origin_line(run, run.setup.findings),
+        _limits(run),
+    ]
+    return list(filter(None, lines))
+
+
+def paragraph(run: Run, *, ap: bool = False) -> str:
+    """The whole result, the most urgent finding first."""
+    keys = run.ranked if run.assessments else run.ranked[:1]
+    findings = [line for key in keys for line in (reason(run, key), probability_line(run, key))]
+    return _joined(*findings, ctr_line(run, ap=ap), *notes(run), product.RESEARCH_USE)
+
+
+def finding_paragraph(run: Run, key: str, *, ap: bool) -> str:
+    """One finding of several, for a reader who may see no other."""
+    return _joined(
+        reason(run, key),
+        probability_line(run, key),
+        ctr_line(run, ap=ap) if key == CARDIOMEGALY else None,
+        _origin_line(run, [key]),
+        _limits(run),
+        product.RESEARCH_USE,
+    )
+
+
+def scope(setup: Setup) -> str:
+    return f"Covers {listed(chosen.finding.name for chosen in setup.findings.values())} only."
+
+
+def listed(names: Iterable[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def _limits(run: Run) -> str:
+    uncalibrated = None if run.setup.site_calibrated else UNCALIBRATED
+    return _joined(scope(run.setup), "A radiologist must still read this film.", uncalibrated)
+
+
+def _origin_line(run: Run, keys: Iterable[str]) -> str | None:
+    """A site profile without labels fits the distance and the thresholds, but no probability."""
+    given = [run.setup.findings[key] for key in keys if key in run.assessments]
+    if not (borrowed := [each.finding.name for each in given if not each.local_probabilities]):
+        return None
+    which = "" if len(borrowed) == len(given) else f" of {listed(borrowed)}"
+    return f"Probabilities{which} come from another hospital's films."
+
+
+def _lwi_line(run: Run) -> str | None:
+    if (lwi := run.explanation.lwi) is None:
         return None
     return f"Lung whiteness index {lwi:.2f}: experimental, and not comparable between films."
 
 
-def vlm_line(case: Run) -> str | None:
-    if not (
-        opinion := (made := case.assessments.get(case.ranked[0])) and made.decision.evidence.vlm
-    ):
+def _vlm_line(run: Run, key: str) -> str | None:
+    assessment = run.assessments.get(key)
+    if not (assessment and (opinion := assessment.decision.evidence.vlm)):
         return None
+    topic = f" on {run.setup.findings[key].finding.name}" if len(run.assessments) > 1 else ""
     if opinion.fault:
-        return f"The vision-language model gave no suggestion: {opinion.fault}."
-    return (
-        f'The vision-language model wrote, unchecked: "{opinion.explanation}"'
-        if opinion.explanation
-        else None
-    )
+        return f"The vision-language model gave no suggestion{topic}: {opinion.fault}."
+    if opinion.explanation:
+        return f'The vision-language model wrote{topic}, unchecked: "{opinion.explanation}"'
+    return None
 
 
-def notes(case: Run) -> list[str]:
-    """The small print."""
-    return [
-        *filter(None, [vlm_line(case), lwi_line(case)]),
-        *case.explanation.missing,
-        limits(case),
-    ]
-
-
-def limits(case: Run) -> str:
-    scope = f"Covers {case.setup.findings[case.ranked[0]].finding.name} only. A radiologist must still read this film."
-    return scope if case.setup.site_calibrated else f"{scope} {UNCALIBRATED}"
-
-
-def paragraph(case: Run, view: str = "") -> str:
-    parts = (case.lead.reason, probability_line(case), *notes(case), product.RESEARCH_USE)
-    return " ".join(filter(None, parts))
+def _joined(*sentences: str | None) -> str:
+    return " ".join(filter(None, sentences))
