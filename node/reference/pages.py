@@ -12,6 +12,7 @@ from dicom_out import codes, study
 from dicom_out.note import TITLES
 from dicom_out.options import Kind, ResultOptions
 from dicom_out.priority import PRIORITIES
+from dicom_out.series import DEVICE_UID
 from node.cli.reference import command_reference
 from node.config import sections as config
 from node.config.text import config_reference
@@ -21,7 +22,7 @@ from node.net import association
 from node.net import entity as network
 from node.net.hardening import LARGEST_PDU_BYTES
 from pipeline.base import product
-from pipeline.base.verdict import Cause, Outcome
+from pipeline.base.verdict import Cause, Outcome, Urgency
 from pipeline.ingest import decoding, eligibility, radiograph, sources, structure
 
 
@@ -74,6 +75,8 @@ def pages() -> dict[str, str]:
         "titles": TITLES,
         "private": private,
         "outcomes": [codes.private(outcome) for outcome in Outcome],
+        "urgencies": [codes.private(urgency) for urgency in Urgency],
+        "device_uid": DEVICE_UID,
         "causes": [codes.private(cause) for cause in Cause],
     }
     return {

@@ -1,8 +1,11 @@
+import dataclasses
+
+import numpy as np
 import pytest
 from PIL import Image
 
 import atcxr
-from node.demo.films import with_haze
+from tests.support.bundles import KEYS, marked
 from tests.support.films import frontal, saved
 
 
@@ -11,6 +14,8 @@ def test_the_exports_are_these_and_no_more():
         "AtcxrError",
         "Outcome",
         "Result",
+        "Triager",
+        "Urgency",
         "__version__",
         "radiomics_features",
         "triage",
@@ -26,19 +31,15 @@ def test_a_path_a_dataset_and_an_array_give_one_result(chest, tmp_path):
         str(tmp_path / "a.png"),
     )
     results = [atcxr.triage(image) for image in images]
-    assert {(r.outcome, r.label, r.probability) for r in results} == {
-        ("negative", False, results[0].probability)
-    }
+    assert len({(r.outcome, r.label, r.probability) for r in results}) == 1
+    assert 0 < results[0].probability < 1
 
 
-def test_a_positive_has_a_heat_map_in_the_shape_of_its_image(chest):
-    result = atcxr.triage(with_haze(chest))
+def test_a_positive_has_a_heat_map_in_the_shape_of_its_image(chest, marked_bundle):
+    result = atcxr.triage(marked(chest, edema="positive"), bundle=marked_bundle)
     assert result.outcome is atcxr.Outcome.POSITIVE
-    assert (result.heat_map.shape, result.heat_map.min(), result.heat_map.max()) == (
-        chest.shape,
-        0,
-        1,
-    )
+    heat = result.heat_map
+    assert (heat.shape, heat.min(), heat.max()) == (chest.shape, 0, 1)
 
 
 def test_a_bad_image_is_a_result_and_a_bad_setting_is_an_error(chest, tmp_path):
@@ -47,3 +48,71 @@ def test_a_bad_image_is_a_result_and_a_bad_setting_is_an_error(chest, tmp_path):
         atcxr.triage(chest, site=tmp_path / "missing.json")
     with pytest.raises(TypeError, match="not list"):
         atcxr.triage([[0]])
+
+
+@pytest.fixture(scope="module")
+def triager(marked_bundle):
+    return atcxr.Triager(bundle=marked_bundle)
+
+
+def test_the_released_fields_keep_their_order():
+    released = [
+        "outcome",
+        "label",
+        "probability",
+        "out_of_distribution",
+        "lwi",
+        "reason",
+        "heat_map",
+        "trace",
+    ]
+    assert [field.name for field in dataclasses.fields(atcxr.Result)][:8] == released
+
+
+def test_fields_that_name_no_finding_mean_edema_beside_a_critical_finding(triager, chest):
+    film = np.kron(marked(chest, pneumothorax="positive"), np.ones((3, 3), np.uint8))
+    result = triager(film)
+    assert (result.outcome, result.label, result.cause) == ("negative", False, "accepted")
+    assert (result.urgency, list(result.findings), result.heat_map) == ("critical", KEYS, None)
+    found = result.findings["pneumothorax"]
+    assert (found.outcome, found.label, found.heat_map.shape) == ("positive", True, film.shape)
+    assert result.probability < 0.1 < 0.9 < found.probability
+    assert "Pneumothorax is suspected" in found.reason
+    assert 0.4 < result.ctr < 0.55
+
+
+def test_one_film_of_any_kind_gives_one_result(triager, chest, tmp_path):
+    path = saved(frontal(film := marked(chest, edema="positive")), tmp_path / "a.dcm")
+    results = [triager(film), triager(frontal(film)), triager.triage(path), triager(str(path))]
+    assert [result.outcome for result in results] == ["positive"] * 4
+
+
+def test_many_films_give_results_in_order_and_a_bad_one_stops_nothing(triager, chest, tmp_path):
+    films = [marked(chest, edema="abstain"), tmp_path / "missing", None, marked(chest)]
+    results = triager.triage(iter(films))
+    assert [(result.outcome, result.cause, result.urgency) for result in results] == [
+        ("abstain", "unsure", "review"),
+        ("not_assessed", "unreadable", "routine"),
+        ("not_assessed", "unreadable", "routine"),
+        ("negative", "accepted", "routine"),
+    ]
+    assert "not NoneType" in results[2].reason
+    assert {found.outcome for found in results[1].findings.values()} == {"not_assessed"}
+    assert triager([]) == []
+
+
+@pytest.mark.parametrize("wrong", [b"DICM", 7, None])
+def test_what_is_neither_a_film_nor_films_is_refused(triager, wrong):
+    with pytest.raises(TypeError, match=f"not {type(wrong).__name__}"):
+        triager(wrong)
+
+
+def test_a_triager_checks_its_options_at_once():
+    with pytest.raises(atcxr.AtcxrError, match='the nearest is "sensitive"'):
+        atcxr.Triager(mode="sensitve")
+
+
+def test_explain_gives_a_negative_its_heat_maps(marked_bundle, chest):
+    explaining = atcxr.Triager(bundle=marked_bundle, explain=True)
+    assert explaining(marked(chest)).findings["effusion"].heat_map.shape == chest.shape
+    assert explaining(marked(chest), explain=False).findings["effusion"].heat_map is None

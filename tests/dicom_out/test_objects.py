@@ -1,5 +1,5 @@
-import io
 import subprocess
+import sys
 from dataclasses import replace
 
 import highdicom
@@ -10,14 +10,17 @@ from pydicom.datadict import dictionary_VR
 from dicom_out import codes
 from dicom_out.options import Prefixes, ResultOptions
 from dicom_out.study import ALWAYS_COPIED
-from node.demo.films import sample_path, with_haze
+from node.demo.films import sample_path
 from node.results.files import case_files
 from pipeline.base.verdict import Cause, Outcome, Verdict
 from pipeline.ingest.sources import source_header
+from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
 from tests.support import needs
+from tests.support.bundles import KEYS, marked
 from tests.support.films import frontal, reread, saved
 from tests.support.orthanc import running_orthanc
-from tests.support.reports import referenced_instances, values
+from tests.support.reports import objects_in, referenced_instances, values
 
 OBJECTS = ("report.dcm", "image.dcm", "note.dcm")
 HEADERS = {
@@ -44,18 +47,17 @@ HEADERS = {
 
 
 @pytest.fixture(scope="module")
-def positive(pipeline, chest):
-    case = pipeline.run(with_haze(chest))
-    assert case.first_verdict.outcome == "positive"
-    return case
+def positive(marked_bundle, chest):
+    """Edema alone, as a config that names no findings serves it."""
+    return Pipeline(TriageSettings(bundle=marked_bundle)).run(marked(chest, edema="positive"))
 
 
-def with_verdict(case, outcome, cause=Cause.ACCEPTED, label=None):
+def with_verdict(run, outcome, cause=Cause.ACCEPTED, label=None):
     return replace(
-        case,
+        run,
         assessments={
             "edema": replace(
-                case.assessments["edema"],
+                run.assessments["edema"],
                 verdict=Verdict(outcome, cause, "The reason.", label, 0.25),
             )
         },
@@ -74,13 +76,8 @@ def film(chest, attributes):
     return image
 
 
-def objects(case, source, **options):
-    files = case_files(case, source, ResultOptions(**options))
-    return {
-        name[:-4]: dcmread(io.BytesIO(content))
-        for name, content in files.items()
-        if name in OBJECTS
-    }
+def objects(run, source, **options):
+    return objects_in(case_files(run, source, ResultOptions(**options)))
 
 
 def errors(path):
@@ -95,9 +92,9 @@ def errors(path):
     return {line for line in ran.stderr.splitlines() if "Error" in line}
 
 
-def check_validity(case, path, tmp_path):
+def check_validity(run, path, tmp_path, **options):
     """Every error must be about a value that we copied, and so be the source's too."""
-    made = objects(case, source_header(path))
+    made = objects(run, source_header(path), **options)
     for name, dataset in made.items():
         assert errors(saved(dataset, tmp_path / name)) - errors(path) == set()
     assert highdicom.sr.srread(tmp_path / "report").content.get_image_measurement_groups()
@@ -140,6 +137,40 @@ def test_other_outcomes_and_enhanced_sr_are_valid(positive, tmp_path, outcome, r
     ] * len(made)
 
 
+@pytest.mark.parametrize("report_class", ["comprehensive", "enhanced"])
+def test_objects_of_five_findings_are_valid(marked_pipeline, chest, tmp_path, report_class):
+    outcomes = {"pneumothorax": "positive", "edema": "positive", "effusion": "abstain"}
+    run = marked_pipeline.run(marked(chest, **outcomes))
+    path = saved(frontal(chest, ViewPosition="AP"), tmp_path / "source")
+    assert len(check_validity(run, path, tmp_path, report_class=report_class)) == 3
+    read = highdicom.sr.srread(tmp_path / "report").content.get_image_measurement_groups()
+    assert len(read) == len(KEYS)
+
+
+@pytest.mark.parametrize("said", [None, "", "NO", "YES"])
+def test_burned_in_annotation_says_only_what_the_source_said(positive, chest, said):
+    source = frontal(chest)
+    source.pop("BurnedInAnnotation", None)
+    if said is not None:
+        source.BurnedInAnnotation = said
+    assert objects(positive, source)["image"].get("BurnedInAnnotation") == (said or None)
+
+
+def test_every_object_names_our_equipment_and_the_observers_device_uid(positive, chest):
+    made = objects(positive, frontal(chest))
+    [observer] = [item.UID for item in made["report"].ContentSequence if "UID" in item]
+    for dataset in made.values():
+        ours = dataset.ContributingEquipmentSequence[0]
+        assert (ours.Manufacturer, ours.DeviceUID) == ("AT-CXR Node", observer)
+        assert positive.setup.bundle in ours.SoftwareVersions
+        assert dataset.DeviceUID == observer
+
+
+def test_what_a_receiver_needs_loads_no_code_table():
+    code = "import sys, dicom_out.options, dicom_out.priority; print('pydicom.sr' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
 def test_a_name_that_is_not_in_its_character_set_keeps_its_bytes(positive, chest):
     source = reread(film(chest, {"SpecificCharacterSet": "ISO_IR 192", "PatientID": b"M\xfcller"}))
     assert b"M\xfcller" in case_files(positive, source, ResultOptions())["report.dcm"]
@@ -174,7 +205,7 @@ def test_a_positives_report_says_it_all_and_is_unverified(positive, chest):
     )
     assert referenced_instances(report) == {source.SOPInstanceUID}
     assert (found["19242006"], found["OUTCOME"], found["111001"]) == (
-        "52101004",
+        "415684004",
         "POSITIVE",
         "AT-CXR Node",
     )
@@ -194,7 +225,7 @@ def test_an_abstain_carries_its_suggestion_reason_and_priority(positive, chest):
     found = values(made["report"])
     assert (found["19242006"], found["SUGGESTION"], found["CAUSE"]) == (
         "373068000",
-        "52101004",
+        "415684004",
         "UNSURE",
     )
     assert "The reason." in found["121106"]

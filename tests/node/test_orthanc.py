@@ -122,7 +122,7 @@ def test_a_real_edema_film_comes_back_with_its_heat_map(tmp_path, data):
         storescu("ATCXR", port, film)
         node.wait_for(" stored at", count=3)
         study = by_modality(orthanc)
-    assert values(study["SR"])["19242006"] == "52101004"
+    assert values(study["SR"])["19242006"] == "415684004"
     assert study["OT"].SeriesDescription.startswith("AI EDEMA SUSPECTED")
     over_the_film = study["OT"].pixel_array[300:1100].astype(int)
     assert 0.03 < np.mean(np.ptp(over_the_film, axis=2) > 30) < 0.7

@@ -1,12 +1,14 @@
 import json
+import re
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from PIL import Image
 from pydicom import dcmread
 
-from node.demo.films import with_haze
+from tests.support.bundles import KEYS, marked
 from tests.support.command import atcxr
 from tests.support.films import frontal, saved
 
@@ -14,17 +16,22 @@ PROMISED = {"file", "outcome", "label", "probability", "out_of_distribution", "l
 
 
 @pytest.fixture
+def triage(marked_bundle):
+    return partial(atcxr, "triage", "--bundle", marked_bundle)
+
+
+@pytest.fixture
 def folder(tmp_path, chest):
     (tmp_path / "in/deeper").mkdir(parents=True)
-    Image.fromarray(chest).save(tmp_path / "in/a [red]Doe.png")
+    Image.fromarray(marked(chest)).save(tmp_path / "in/a [red]Doe.png")
     (tmp_path / "in/b.dcm").write_bytes(b"not an image")
     saved(frontal(chest, BodyPartExamined="HAND"), tmp_path / "in/c.dcm")
-    saved(frontal(with_haze(chest)), tmp_path / "in/deeper/IM1")
+    saved(frontal(marked(chest, edema="positive")), tmp_path / "in/deeper/IM1")
     return tmp_path / "in"
 
 
-def test_every_file_gets_a_line_and_a_bad_one_stops_nothing(folder):
-    ran = atcxr("triage", folder, folder / "missing.png", "--json")
+def test_every_file_gets_a_line_and_a_bad_one_stops_nothing(triage, folder):
+    ran = triage(folder, folder / "missing.png", "--json")
     assert ran.code == 0
     assert all(set(line) >= PROMISED for line in ran.lines)
     assert [(line["outcome"], line["label"]) for line in ran.lines] == [
@@ -38,13 +45,13 @@ def test_every_file_gets_a_line_and_a_bad_one_stops_nothing(folder):
     assert "No such file" in ran.lines[4]["reason"]
 
 
-def test_the_table_shows_a_file_name_as_it_is(folder):
-    assert "[red]Doe.png" in atcxr("triage", folder / "a [red]Doe.png").out.replace(" ", "")
+def test_the_table_shows_a_file_name_as_it_is(triage, folder):
+    assert "[red]Doe.png" in triage(folder / "a [red]Doe.png").out.replace(" ", "")
 
 
-def test_out_holds_traces_pictures_and_objects_under_no_patients_name(folder):
+def test_out_holds_traces_pictures_and_objects_under_no_patients_name(triage, folder):
     out = folder / "results"
-    picture, _, _, dicom = atcxr("triage", folder, "--json", "--out", out).lines
+    picture, _, _, dicom = triage(folder, "--json", "--out", out).lines
     assert {file.name for file in (out / picture["folder"]).iterdir()} == {
         "trace.json",
         "result.png",
@@ -59,11 +66,11 @@ def test_out_holds_traces_pictures_and_objects_under_no_patients_name(folder):
         "POST_ACCEPT",
     )
     assert not list(out.glob("**/*Doe*"))
-    assert len(atcxr("triage", folder, "--json", "--out", out).lines) == 4  # not its own results
+    assert len(triage(folder, "--json", "--out", out).lines) == 4  # not its own results
 
 
-def test_a_wrong_mode_names_the_nearest(folder):
-    assert 'the nearest is "sensitive"' in atcxr("triage", folder, "--mode", "sensitve").err
+def test_a_wrong_mode_names_the_nearest(triage, folder):
+    assert 'the nearest is "sensitive"' in triage(folder, "--mode", "sensitve").err
 
 
 def test_help_loads_no_model_library():
@@ -71,10 +78,44 @@ def test_help_loads_no_model_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_a_linked_folder_is_followed_and_a_circle_is_not(folder, tmp_path):
+def test_a_linked_folder_is_followed_and_a_circle_is_not(triage, folder, tmp_path):
     (links := tmp_path / "links").mkdir()
     (links / "there").symlink_to(folder / "deeper")
     (links / "circle").symlink_to(links)
-    assert [line["file"] for line in atcxr("triage", links, "--json").lines] == [
-        str(links / "there/IM1")
-    ]
+    assert [line["file"] for line in triage(links, "--json").lines] == [str(links / "there/IM1")]
+
+
+@pytest.fixture
+def pneumothorax(tmp_path, chest):
+    return saved(
+        frontal(marked(chest, pneumothorax="positive", effusion="abstain")), tmp_path / "a"
+    )
+
+
+def test_json_has_every_finding_and_out_sorts_by_the_most_urgent(triage, pneumothorax, tmp_path):
+    [line] = triage(pneumothorax, "--json", "--out", tmp_path / "out").lines
+    assert (line["outcome"], line["urgency"], list(line["findings"])) == (
+        "negative",
+        "critical",
+        KEYS,
+    )
+    assert line["findings"]["pneumothorax"]["label"] is True
+    assert 0.4 < line["ctr"] < 0.55
+    assert line["folder"].startswith("positive/")
+    assert (tmp_path / "out" / line["folder"] / "heat_map_pneumothorax.png").exists()
+
+
+def test_the_table_shows_the_urgency_and_the_most_urgent_finding_first(triage, pneumothorax):
+    shown = triage(pneumothorax).out
+    assert "critical" in shown
+    found = re.findall(r"(\w+) +(positive|negative|abstain) +0\.\d{3}", shown)
+    assert (found[0], len(found)) == (("pneumothorax", "positive"), 5)
+    assert ("effusion", "abstain") in found
+    assert "cardiomegaly and lung consolidation only" in shown
+
+
+def test_a_report_that_fails_stops_no_other_file(triage, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("node.results.files.build_report", lambda subject: 1 / 0)
+    ran = triage(folder / "deeper", folder / "b.dcm", "--json", "--out", tmp_path / "out")
+    assert [line["outcome"] for line in ran.lines] == ["positive", "not_assessed"]
+    assert (tmp_path / "out" / ran.lines[0]["folder"] / "result.png").exists()
