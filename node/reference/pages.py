@@ -81,7 +81,7 @@ def pages() -> dict[str, str]:
     }
     return {
         name.removesuffix(".j2"): environment.get_template(name).render(facts)
-        for name in environment.list_templates()
+        for name in environment.list_templates(extensions=["j2"])
     }
 
 

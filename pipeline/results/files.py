@@ -11,9 +11,8 @@ Layer = NDArray[np.uint8 | np.float32 | np.bool_]
 
 
 def png(image: Layer) -> bytes:
-    if image.dtype != np.uint8:
-        image = np.rint(image * 255).astype(np.uint8)
-    return cv2.imencode(".png", image[..., ::-1] if image.ndim == 3 else image)[1].tobytes()
+    levels = np.asarray(image if image.dtype == np.uint8 else np.rint(image * 255), np.uint8)
+    return cv2.imencode(".png", levels[..., ::-1] if levels.ndim == 3 else levels)[1].tobytes()
 
 
 def heat_map_file(finding: str, first: str) -> str:

@@ -1,1 +1,0 @@
-"""The pages of the manual that are written from the code."""
