@@ -39,7 +39,7 @@ def verify(folder: Folder = None) -> None:
     from pipeline.triage import Pipeline
     from pipeline.triage_settings import TriageSettings
 
-    pipeline = Pipeline(TriageSettings(bundle=folder))
+    pipeline = Pipeline(TriageSettings(bundle=folder, all_findings=True))
     pipeline.exercise()
     say(
         f"{pipeline.bundle.version}: {len(pipeline.bundle.manifest.files)} files match; every network runs."
@@ -62,6 +62,9 @@ def add(
         ),
     ] = "logit",
     index: Annotated[int, typer.Option(min=0, help="The finding's column in that output.")] = 0,
+    finding: Annotated[
+        str | None, typer.Option(help="The finding that it scores. [default: the bundle's first]")
+    ] = None,
     size: Annotated[
         int | None, typer.Option(help="Its input size, if the file does not say.")
     ] = None,
@@ -77,20 +80,25 @@ def add(
 ) -> None:
     """Add a member, and calibrate again on labelled images that no member was trained on."""
     from node.cli.labelled import one_part, read_examples, warn_of_few_positives
+    from pipeline.base.errors import DataError, SettingsError
     from pipeline.calibration.add_member import add_member, describe_model
     from pipeline.datasets.splits import Part
     from pipeline.models.bundle import open_bundle
+    from pipeline.models.manifest import finding_key
 
     source = open_bundle(bundle)
+    findings = source.manifest.findings
+    keys = [each.key for each in findings]
+    if (key := finding_key(finding) if finding else keys[0]) not in keys:
+        raise SettingsError(f'--finding: the bundle has no "{finding}", only {", ".join(keys)}')
     member = describe_model(
-        model, size, mean or [0], std or [1], name=name, output=output, index=index
+        model, size, mean or [0], std or [1], name=name, output=output, heads={key: index}
     )
-    examples = read_examples(
-        [images], labels, source.manifest.finding.label, split=split, skip_missing=skip_missing
-    )
+    examples = read_examples([images], labels, findings, split=split, skip_missing=skip_missing)
     examples, which = one_part(examples, None, Part.CALIBRATION)
-    warn_of_few_positives(examples)
+    if not any(key in example.truth for example in examples):
+        raise DataError(f'{labels}: has no labels for {key}; name their column "{key}"')
+    warn_of_few_positives(examples, [key])
     made = add_member(source, model, member, examples, out, track)
-    say(
-        f"Wrote {made.version} to {out}, with {len(made.manifest.members)} members, calibrated on {which}."
-    )
+    members = len(made.manifest.tunings[key].members)
+    say(f"Wrote {made.version} to {out}, with {members} members for {key}, calibrated on {which}.")

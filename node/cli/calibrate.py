@@ -1,6 +1,7 @@
 """`atcxr calibrate`."""
 
 import os
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -46,14 +47,18 @@ def calibrate(
     ] = None,
     max_raised: Annotated[
         float | None,
-        typer.Option(callback=_share, help="Without labels: raise at most this share of films."),
+        typer.Option(
+            callback=_share,
+            help="Without labels: raise at most this share of films, for all findings together.",
+        ),
     ] = None,
     labels: options.OptionalLabels = None,
     reviews: options.Reviews = False,
     miss_rate: Annotated[
         float | None,
         typer.Option(
-            callback=_share, help="With labels: the most positives to clear. [default: 0.1]"
+            callback=_share,
+            help="With labels: the most positives of each finding to clear. [default: 0.1]",
         ),
     ] = None,
     skip_missing: options.SkipMissing = False,
@@ -80,6 +85,7 @@ def calibrate(
     from pipeline.calibration.site_calibration import ADVISED_IMAGES, Goal, fit_site
     from pipeline.calibration.site_images import measure_site
     from pipeline.datasets.labels import caveat
+    from pipeline.evaluation.observe import scored_findings
     from pipeline.models.site import read_site
     from pipeline.models.stored import write_stored
     from pipeline.triage import Pipeline
@@ -108,7 +114,7 @@ def calibrate(
         )
     config = options.node_config(config, needed=not paths)
     node = load_config(config, os.environ) if config else None
-    settings = node.triage if node else TriageSettings()
+    settings = node.triage if node else TriageSettings(all_findings=True)
     plain = {"site": None, "bundle": bundle or settings.bundle, "router": "rules", "vlm": None}
     pipeline = Pipeline(settings.for_past_studies().model_copy(update=plain))
     goal, with_scores = Goal(max_raised), bool(max_raised)
@@ -117,11 +123,16 @@ def calibrate(
         examples = read_examples(
             paths or [],
             labels,
-            pipeline.setup.finding.label,
+            pipeline.bundle.manifest.findings,
             skip_missing=skip_missing,
             config=config,
             reviews=reviews,
         )
+        chosen = scored_findings(pipeline.setup, examples)
+        examples = [
+            replace(e, truth={key: e.truth[key] for key in chosen if key in e.truth})
+            for e in examples
+        ]
         goal = Goal(miss_rate=miss_rate, caveat=caveat(examples))
         files = calibration.labelled_files(examples, miss_rate)
         images = measure_site(pipeline, files, track, with_scores=True)
@@ -136,7 +147,7 @@ def calibrate(
     for reason, count in images.left_out.items():
         say(f"Left out {count}: {reason}")
 
-    site = fit_site(images.usable, pipeline.bundle, goal, settings.mode)
+    site = fit_site(images.usable, pipeline.bundle, goal, settings.mode, pipeline.setup.policy)
     write_stored(out, site, indent=None)
     say(f"Wrote {out} from {site.images} images of {site.patients or 'unnamed'} patients.")
     if site.images < ADVISED_IMAGES:

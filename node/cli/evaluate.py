@@ -31,13 +31,27 @@ def evaluate(
     vlm_alone: Annotated[
         bool, typer.Option("--vlm-alone", help="Also score the configured VLM on every image.")
     ] = False,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A criterion for the report, such as edema.sensitivity=0.85. Repeat it for more."
+        ),
+    ] = None,
+    site_name: Annotated[str, typer.Option(help="The hospital's name, for the report.")] = "",
+    no_identifiers: Annotated[
+        bool,
+        typer.Option("--no-identifiers", help="Leave out the list of misses and false alarms."),
+    ] = False,
 ) -> None:
     """Score the served pipeline on labelled images, and write a JSON and an HTML report."""
     from node.cli.figures import report
     from node.cli.labelled import one_part, read_examples
     from node.cli.triage_options import triage_settings
     from pipeline.datasets.splits import Part
-    from pipeline.evaluation.observe import observe
+    from pipeline.evaluation.criteria import read_criteria
+    from pipeline.evaluation.independence import independence_warnings
+    from pipeline.evaluation.observe import observe, scored_findings
+    from pipeline.evaluation.summary import Occasion
     from pipeline.triage import Pipeline
 
     config = options.node_config(config, needed=not images)
@@ -49,16 +63,26 @@ def evaluate(
     examples = read_examples(
         [images] if images else [],
         labels,
-        setup.finding.label,
+        pipeline.bundle.manifest.findings,
         split=split,
         skip_missing=skip_missing,
         config=config,
         reviews=reviews,
     )
     examples, which = one_part(examples, part, Part.TEST)
-    out.mkdir(parents=True, exist_ok=True)
-    profile = f"site profile {settings.site.name}" if settings.site else "no site profile"
-    subject = (
-        f"Bundle {setup.bundle} for {setup.finding.name}, {setup.mode} mode, {profile}, on {which}"
+    scored = scored_findings(setup, examples)
+    warnings = independence_warnings(examples, pipeline.calibration)
+    if outdated := pipeline.calibration.warning:
+        warnings.append(f"The bundle's own thresholds were scored: {outdated}.")
+    occasion = Occasion(
+        site=site_name,
+        profile=settings.site.name if settings.site else "",
+        criteria=read_criteria(require or [], scored),
+        warnings=warnings,
+        identifiers=not no_identifiers,
     )
-    report(observe(pipeline, examples, track, vlm_alone=vlm_alone), subject, out)
+    out.mkdir(parents=True, exist_ok=True)
+    names = ", ".join(setup.findings[key].finding.name for key in scored)
+    profile = f"site profile {occasion.profile}" if settings.site else "no site profile"
+    subject = f"Bundle {setup.bundle} for {names}, {setup.mode} mode, {profile}, on {which}"
+    report(observe(pipeline, examples, track, vlm_alone=vlm_alone), subject, out, occasion)

@@ -3,12 +3,62 @@
 from pathlib import Path
 
 from node.cli.terminal import say, show_table
+from pipeline.evaluation.criteria import MEASURES
 from pipeline.evaluation.observe import Observations
 from pipeline.evaluation.report import HTML, JSON, shown, write_report
+from pipeline.evaluation.summary import Evaluation, Occasion
+from pipeline.evaluation.validation import Accuracy
 
 
-def report(observations: Observations, subject: str, out: Path) -> None:
-    evaluation = write_report(observations, subject, out)
+def report(
+    observations: Observations, subject: str, out: Path, occasion: Occasion | None = None
+) -> None:
+    """With no `occasion` the report names no patient, so it can travel with a bundle."""
+    evaluation = write_report(observations, subject, out, occasion)
+    say(subject)
+    if evaluation.protocols:
+        _show_first_finding(evaluation)
+    _show_validation(evaluation)
+    for warning in filter(None, (evaluation.caveat, *evaluation.warnings)):
+        say(warning)
+    for reason, count in evaluation.left_out.items():
+        say(f"Left out {count}: {reason}")
+    for fault, count in evaluation.model_faults.items():
+        say(f"Faults, {count}: {fault}")
+    say(f"Wrote {out / HTML} and {out / JSON}.")
+    if occasion and occasion.identifiers:
+        say(f"{HTML} holds patient identifiers; --no-identifiers leaves them out.")
+
+
+def _show_validation(evaluation: Evaluation) -> None:
+    def figures(accuracy: Accuracy) -> list[object]:
+        table = accuracy.all_comers
+        positives = table.true_positives + table.false_negatives
+        return [positives, *(shown(getattr(table, measure)) for measure in MEASURES)]
+
+    rows = [[key, *figures(f), shown(f.auroc, 1, 3)] for key, f in evaluation.findings.items()]
+    if urgency := evaluation.urgency:
+        rows.append(["urgency", *figures(urgency), ""])
+    show_table(
+        ("Finding", "Positive", *(f"{title}, %" for title in MEASURES.values()), "AUROC"),
+        rows,
+        f"All comers, by {evaluation.unit}. An abstain counts as flagged",
+    )
+    if urgency:
+        raised = {f"without {' or '.join(urgency.findings)}": urgency.negatives_raised}
+        raised |= {f"with {key}": share for key, share in urgency.findings_raised.items()}
+        show_table(
+            (evaluation.unit.capitalize(), "Raised, %"),
+            [(which, shown(share)) for which, share in raised.items()],
+        )
+    for each in evaluation.criteria:
+        say(
+            f"{each.finding} {each.measure} of at least {100 * each.at_least:g}%: "
+            f"{each.result}, at {shown(each.found)}"
+        )
+
+
+def _show_first_finding(evaluation: Evaluation) -> None:
     protocols = evaluation.protocols.values()
     systems = evaluation.protocols["all_comers"].systems
     show_table(
@@ -26,7 +76,7 @@ def report(observations: Observations, subject: str, out: Path) -> None:
             ]
             for name in systems
         ],
-        subject,
+        next(iter(evaluation.findings.values())).name,
     )
     unit = "studies" if evaluation.study_operating_points else "films"
     show_table(
@@ -55,10 +105,3 @@ def report(observations: Observations, subject: str, out: Path) -> None:
                 for d in devices
             ],
         )
-    if evaluation.caveat:
-        say(evaluation.caveat)
-    for reason, count in evaluation.left_out.items():
-        say(f"Left out {count}: {reason}")
-    for fault, count in evaluation.model_faults.items():
-        say(f"Faults, {count}: {fault}")
-    say(f"Wrote {out / HTML} and {out / JSON}.")

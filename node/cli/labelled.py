@@ -75,10 +75,10 @@ def one_part(examples: list[Example], wanted: str | None, usual: Part) -> tuple[
     return split.part(part), f"the {part} split"
 
 
-def warn_of_few_positives(examples: Sequence[Example]) -> None:
+def warn_of_few_positives(examples: Sequence[Example], only: Sequence[str] = ()) -> None:
     needed = round(1 / MAX_MISSED) - 1
     for key, patients in positive_patients(examples).items():
-        if patients < needed:
+        if patients < needed and (key in only or not only):
             say(
                 f"The sensitive mode's {MAX_MISSED:.0%} needs {needed} positive patients, "
                 f"not {patients}, for {key}.",

@@ -3,22 +3,24 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
 from pipeline.base.errors import BundleError
 from pipeline.base.progress import Track
 from pipeline.base.settings import from_arguments
 from pipeline.calibration.bundle_calibration import as_films, require_both_classes, score, tune
+from pipeline.calibration.films import ScoredFilm, labelled
 from pipeline.datasets.labels import Example, tally
 from pipeline.datasets.splits import Part
 from pipeline.models.bundle import Bundle, new_bundle_folder, open_bundle, seal_bundle
-from pipeline.models.manifest import Backbone as Member
+from pipeline.models.manifest import Backbone, Provenance
 from pipeline.models.runtime import Network
 
 
 def describe_model(
     file: Path, size: int | None, mean: Sequence[float], std: Sequence[float], **stated: object
-) -> Member:
-    """What the file does not say about itself, the user must."""
+) -> Backbone:
+    """What the file does not say about itself, the user must. Only its first output is used."""
     shape = Network(file).input_shape
     if len(shape) != 4 or shape[1] not in (1, 3) or shape[2] != shape[3]:
         raise BundleError(f"{file}: its input is {shape}; it must be N x 1 or 3 channels x S x S")
@@ -31,7 +33,7 @@ def describe_model(
         )
     mean, std = (tuple(values) * (channels // len(values)) for values in (mean, std))
     return from_arguments(
-        Member,
+        Backbone,
         file=f"member-{stated['name']}.onnx",
         architecture="supplied as ONNX",
         size=size,
@@ -44,36 +46,68 @@ def describe_model(
 def add_member(
     bundle: Bundle,
     model: Path,
-    member: Member,
+    member: Backbone,
     examples: Sequence[Example],
     out: Path,
     track: Track,
 ) -> Bundle:
-    """A member of the same name is replaced. Every threshold is calibrated again."""
-    require_both_classes(examples, "calibration set")
+    """A member of the same name is replaced. Each finding whose committee changes is calibrated."""
     manifest = bundle.manifest
-    members = tuple(({m.name: m for m in manifest.members} | {member.name: member}).values())
+    backbones = tuple(({b.name: b for b in manifest.backbones} | {member.name: member}).values())
+    replaced = [b for b in manifest.backbones if b.name == member.name]
+    changed = [
+        f.key for f in manifest.findings if any(f.key in b.heads for b in (member, *replaced))
+    ]
+    if lost := [key for key in changed if not any(key in b.heads for b in backbones)]:
+        raise BundleError(f'only "{member.name}" assesses {lost[0]}; give yours another --name')
+    require_both_classes(examples, changed, "calibration set")
+    examples = [example for example in examples if not example.truth.keys().isdisjoint(changed)]
     with new_bundle_folder(out) as folder:
-        for name in manifest.files.keys() - {manifest.controllers}:
+        for name in manifest.files.keys() - {manifest.controllers, *(b.file for b in replaced)}:
             shutil.copyfile(bundle.folder / name, folder / name)
         shutil.copyfile(model, folder / member.file)
-        scored = score(folder, members, bundle.reference.size, examples, track)
-        logits = {
-            truth: [s.scores.logits[member.name] for s in scored if s.example.positive == truth]
-            for truth in (True, False)
-        }
-        if sum(logits[True]) / len(logits[True]) <= sum(logits[False]) / len(logits[False]):
-            raise BundleError(
-                f"{model}: scores positives no higher than negatives; check --index, --mean and --std"
-            )
-        counts = {**manifest.provenance.counts, Part.CALIBRATION: tally(examples)}
+        size = bundle.reference.size
+        scored = score(folder, backbones, size, examples, track, lungs=manifest.lungs)
+        films = as_films(scored, bundle.reference)
+        _require_right_way_round(model, member, films)
+        policy = {finding.key: finding.urgency for finding in manifest.findings}
         changes = {
-            "members": members,
-            "tuning": tune(as_films(scored, bundle.reference)),
+            "backbones": backbones,
+            "tunings": {**manifest.tunings, **tune(films, policy, only=changed)},
             "controllers": None,  # they were trained for the other committee
-            "provenance": manifest.provenance.model_copy(
-                update={"counts": counts, "recipe": "custom"}
-            ),
+            "provenance": _provenance(bundle, member, examples, changed),
         }
         seal_bundle(folder, manifest.model_copy(update=changes), bundle.reference)
     return open_bundle(out)
+
+
+def _require_right_way_round(model: Path, member: Backbone, films: Sequence[ScoredFilm]) -> None:
+    for key in member.heads:
+        with_it, without = (
+            fmean(f.scores.logits[member.name] for f in labelled(films, key) if f.positive == truth)
+            for truth in (True, False)
+        )
+        if with_it <= without:
+            raise BundleError(
+                f"{model}: scores positives no higher than negatives; check --index, --mean and --std"
+            )
+
+
+def _provenance(
+    bundle: Bundle, member: Backbone, examples: Sequence[Example], changed: Sequence[str]
+) -> Provenance:
+    """The other bundle's splits say nothing of this one, so they are left out."""
+    source, (images, patients, positives) = bundle.manifest.provenance, tally(examples)
+    note = (
+        f"The member `{member.name}` was supplied as ONNX, and its training data is not known. The "
+        f"thresholds for {', '.join(changed)} were calibrated on the images above. All else comes "
+        f"from the bundle {bundle.version}. This bundle is untested: run `atcxr evaluate` on it."
+    )
+    return Provenance(
+        recipe="custom",
+        seed=source.seed,
+        credit=f"{note} The credits below are its source's.\n\n{source.credit}"
+        if source.credit
+        else note,
+        counts={Part.CALIBRATION: (images, patients, {key: positives[key] for key in changed})},
+    )

@@ -103,11 +103,15 @@ def as_films(scored: Sequence[Scored], reference: Reference) -> list[ScoredFilm]
 
 
 def tune(
-    films: Sequence[ScoredFilm], policy: Policy, *, paper_thresholds: bool = False
+    films: Sequence[ScoredFilm],
+    policy: Policy,
+    *,
+    paper_thresholds: bool = False,
+    only: Sequence[str] = (),
 ) -> dict[str, Tuning]:
-    """A tuning for each finding of the policy, from the films whose label for it is known."""
-    require_both_classes(films, policy, "calibration set")
-    tunings = {key: fit_probabilities(labelled(films, key)) for key in policy}
+    """A tuning for each finding of the policy, or for `only` these, from the films labelled for it."""
+    require_both_classes(films, only or policy, "calibration set")
+    tunings = {key: fit_probabilities(labelled(films, key)) for key in only or policy}
     if not paper_thresholds:
         tunings = fit_modes(films, tunings, policy)
     return {key: with_rates(labelled(films, key), tuning) for key, tuning in tunings.items()}

@@ -47,15 +47,20 @@ def fit_probabilities(films: Sequence[Film], weights: dict[str, float] | None = 
 def fit_modes(
     films: Sequence[ScoredFilm], tunings: Mapping[str, Tuning], policy: Policy
 ) -> dict[str, Tuning]:
-    """The findings that raise a study share the default's level. A routine one has its own."""
+    """The findings that raise a study share the default's level. A routine one has its own.
+
+    A finding of the policy that has no tuning here is left its part of the share raised.
+    """
     ladders = {key: Ladder(labelled(films, key), tuning) for key, tuning in tunings.items()}
     fitted = {}
     for group in dict.fromkeys(level_group(key, policy) for key in tunings):
-        without = [f for f in films if all(f.truth.get(key) is False for key in group)]
-        level = level_raising_at_most(without, {k: ladders[k] for k in group}, max_raised(group))
+        own = {key: ladders[key] for key in group if key in ladders}
+        without = [film for film in films if all(film.truth.get(key) is False for key in own)]
+        typical = typical_level(group)
+        level = level_raising_at_most(without, own, 1 - typical ** len(own))
         # Too few films, or too many that no level clears, prove no share.
-        level = typical_level(group) if level is None else level
-        fitted |= {key: modes_from(ladders[key], level, typical_level(group)) for key in group}
+        level = typical if level is None else level
+        fitted |= {key: modes_from(ladder, level, typical) for key, ladder in own.items()}
     return {key: fitted[key] for key in tunings}
 
 
@@ -65,13 +70,10 @@ def level_group(key: str, policy: Policy) -> tuple[str, ...]:
     return raising if key in raising else (key,)
 
 
-def max_raised(group: Collection[str]) -> float:
-    return MAX_RAISED_BY_ONE if len(group) == 1 else MAX_RAISED_BY_SEVERAL
-
-
 def typical_level(group: Collection[str]) -> float:
     """The level that would just keep the default's promise if the findings were unrelated."""
-    return float((1 - max_raised(group)) ** (1 / len(group)))
+    max_raised = MAX_RAISED_BY_ONE if len(group) == 1 else MAX_RAISED_BY_SEVERAL
+    return float((1 - max_raised) ** (1 / len(group)))
 
 
 def level_raising_at_most(

@@ -57,6 +57,10 @@ def _part(text: str, where: str) -> Part:
     return _PARTS[fold(text)]
 
 
+def stated_part(example: Example) -> Part | None:
+    return _PARTS.get(fold(example.split))
+
+
 def stated_split(examples: Sequence[Example]) -> Split | None:
     """The split that the examples carry, if they carry one."""
     if not any(example.split for example in examples):

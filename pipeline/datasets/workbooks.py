@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from datetime import date, time
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
                 for sheet in book.sheets_metadata
                 if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
             }
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise DataError(
             f"{path}: is not an Excel workbook, or is damaged or has a password ({error}). "
             'Save it again as .xlsx or as "CSV UTF-8"'

@@ -1,16 +1,15 @@
-"""From observations to the figures of an evaluation."""
+"""The research figures of one finding: every member and router, under each protocol."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.base.errors import DataError
 from pipeline.base.verdict import Outcome
-from pipeline.datasets.labels import Example, caveat, tally
+from pipeline.datasets.labels import Example
 from pipeline.evaluation.frontier import FrontierPoint, frontier
-from pipeline.evaluation.observe import Answer, Observation, Observations
+from pipeline.evaluation.observe import Answer, Observation
 from pipeline.evaluation.studies import one_for_each_study
 from pipeline.models.tuning import Mode
 from pipeline.statistics import bounds
@@ -25,26 +24,28 @@ Estimates = Mapping[str, Estimate]
 @dataclass(frozen=True)
 class Protocol:
     title: str
-    includes: Callable[[Example], bool]
+    includes: Callable[[Observation], bool]
     balanced: bool = False
     by_study: bool = False
 
     def select(self, judged: Sequence[Observation]) -> list[Observation]:
-        chosen = [o for o in judged if self.includes(o.example)]
+        chosen = [o for o in judged if self.includes(o)]
         return one_for_each_study(chosen) if self.by_study else chosen
 
     def weights(self, predictions: Predictions, weights: Floats) -> Floats:
         return balanced(predictions.truth, weights) if self.balanced else weights
 
 
+def _has_no_other_finding(o: Observation) -> bool:
+    """A table of yes and no names only its own findings, so there more negatives count."""
+    return o.positive or not (o.example.findings or any(o.example.truth.values()))
+
+
 PROTOCOLS = {
-    # A table of yes and no does not name other findings, so there every negative counts.
-    "no_finding": Protocol(
-        "Against No Finding, balanced", lambda e: e.positive or not e.findings, balanced=True
-    ),
+    "no_finding": Protocol("Against No Finding, balanced", _has_no_other_finding, balanced=True),
     "all_comers": Protocol("All comers", lambda _: True),
-    "ap_only": Protocol("AP films only", lambda e: e.view.startswith("AP")),
-    "by_study": Protocol("By study", lambda e: bool(e.study), by_study=True),
+    "ap_only": Protocol("AP films only", lambda o: o.example.view.startswith("AP")),
+    "by_study": Protocol("By study", lambda o: bool(o.example.study), by_study=True),
 }
 _GROUPINGS: dict[str, Callable[[Example], str]] = {
     "view": lambda e: e.view,
@@ -96,47 +97,31 @@ class StudyResult:
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    subject: str
-    router: str
-    """The one that is served, which the operating points and the subgroups are of."""
+class Analysis:
     protocols: Mapping[str, ProtocolFigures]
     operating_points: Sequence[OperatingPoint]
     subgroups: Sequence[Subgroup]
     decided_by: Mapping[str, int]
     out_of_distribution: int
-    left_out: Mapping[str, int]
     frontier: Sequence[FrontierPoint]
-    model_faults: Mapping[str, int]
     study_operating_points: Sequence[OperatingPoint]
     studies: Sequence[StudyResult]
     """These two are empty unless the labels are by accession number."""
-    caveat: str
-    format: int = 1
 
 
-def analyse(observations: Observations, subject: str) -> Evaluation:
-    if not (judged := observations.judged):
-        raise DataError(f"no image could be judged. {' '.join(observations.left_out)}")
+def analyse(judged: Sequence[Observation]) -> Analysis:
     routed = [o for o in judged if o.passages]
     studies = PROTOCOLS["by_study"].select(judged)
-    return Evaluation(
-        subject=subject,
-        router=judged[0].router,
+    return Analysis(
         frontier=list(
             frontier(
                 [o.passages for o in routed],
-                [o.example.positive for o in routed],
+                [o.positive for o in routed],
                 _patients(routed),
             )
         ),
-        model_faults=dict(Counter(fault for o in judged for fault in o.faults)),
-        protocols={
-            name: _protocol(protocol, chosen)
-            for name, protocol in PROTOCOLS.items()
-            if (chosen := protocol.select(judged))
-        },
-        operating_points=[_operating_point(judged, mode) for mode in Mode],
+        protocols=protocol_figures(judged, PROTOCOLS),
+        operating_points=[_operating_point(judged, mode) for mode in Mode if judged],
         subgroups=[
             _subgroup(by, group, [o for o in judged if key(o.example) == group])
             for by, key in _GROUPINGS.items()
@@ -144,20 +129,25 @@ def analyse(observations: Observations, subject: str) -> Evaluation:
         ],
         decided_by=dict(Counter(o.decided_by for o in judged)),
         out_of_distribution=sum(o.out_of_distribution for o in judged),
-        left_out=dict(observations.left_out),
         study_operating_points=[_operating_point(studies, mode) for mode in Mode if studies],
         studies=[
             StudyResult(
                 o.example.path.name,
                 o.example.device,
-                o.example.positive,
+                o.positive,
                 o.outcomes,
                 o.answers[o.router].probability,
             )
             for o in studies
         ],
-        caveat=caveat(o.example for o in judged),
     )
+
+
+def protocol_figures(
+    judged: Sequence[Observation], names: Iterable[str]
+) -> dict[str, ProtocolFigures]:
+    chosen = {name: PROTOCOLS[name].select(judged) for name in names}
+    return {name: _protocol(PROTOCOLS[name], each) for name, each in chosen.items() if each}
 
 
 def predictions(judged: Sequence[Observation]) -> dict[str, Predictions]:
@@ -167,7 +157,7 @@ def predictions(judged: Sequence[Observation]) -> dict[str, Predictions]:
         answers = {VIEW_ALONE: [Answer(float(ap), ap, 0) for ap in bedside], **answers}
     return {
         name: Predictions(
-            truth=np.array([o.example.positive for o in judged]),
+            truth=np.array([o.positive for o in judged]),
             probability=np.array([answer.probability for answer in column]),
             label=np.array([answer.label for answer in column]),
             confidence=np.array([answer.confidence for answer in column], np.float64),
@@ -180,6 +170,10 @@ def _patients(judged: Sequence[Observation]) -> list[str]:
     return [o.example.patient for o in judged]
 
 
+def _tally(judged: Sequence[Observation]) -> tuple[int, int, int]:
+    return len(judged), len(set(_patients(judged))), sum(o.positive for o in judged)
+
+
 def _estimates(draws: Mapping[str, Draws]) -> Estimates:
     return {name: values.estimate() for name, values in draws.items()}
 
@@ -188,7 +182,7 @@ def _with_honest_recall(figures: Estimates, judged: Sequence[Observation]) -> Es
     """With all positives found, or none, every resample agrees. The exact interval does not."""
     if (recall := figures["recall"].value) is None or 0 < round(recall, 9) < 1:
         return figures
-    patients = len({o.example.patient for o in judged if o.example.positive})
+    patients = len({o.example.patient for o in judged if o.positive})
     return {
         **figures,
         "recall": Estimate(recall, *bounds.interval(round(recall) * patients, patients)),
@@ -202,7 +196,7 @@ def _protocol(protocol: Protocol, judged: Sequence[Observation]) -> ProtocolFigu
     draws = {name: resampled(system) for name, system in predictions(judged).items()}
     return ProtocolFigures(
         protocol.title,
-        *tally([o.example for o in judged]),
+        *_tally(judged),
         systems={
             name: _with_honest_recall(_estimates(values), judged) for name, values in draws.items()
         },
@@ -215,7 +209,7 @@ def _protocol(protocol: Protocol, judged: Sequence[Observation]) -> ProtocolFigu
 
 
 def _operating_point(judged: Sequence[Observation], mode: Mode) -> OperatingPoint:
-    truth = np.array([o.example.positive for o in judged])
+    truth = np.array([o.positive for o in judged])
     outcome = np.array([o.outcomes[mode] for o in judged])
     fates = {
         "cleared": outcome == Outcome.NEGATIVE,
@@ -230,7 +224,7 @@ def _operating_point(judged: Sequence[Observation], mode: Mode) -> OperatingPoin
 
     # Misses are too few to resample: with none seen, every resample would promise none.
     missed = truth & (fates["cleared"] | fates["not_assessed"])
-    patients = len({o.example.patient for o in judged if o.example.positive})
+    patients = len({o.example.patient for o in judged if o.positive})
 
     def misses(scale: float) -> Estimate:
         if not patients:
@@ -258,6 +252,4 @@ def _operating_point(judged: Sequence[Observation], mode: Mode) -> OperatingPoin
 def _subgroup(by: str, group: str, judged: Sequence[Observation]) -> Subgroup:
     router = predictions(judged)[judged[0].router]
     figures = _estimates(bootstrap(lambda weights: metrics(router, weights), _patients(judged)))
-    return Subgroup(
-        by, group, *tally([o.example for o in judged]), _with_honest_recall(figures, judged)
-    )
+    return Subgroup(by, group, *_tally(judged), _with_honest_recall(figures, judged))

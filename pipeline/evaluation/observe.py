@@ -4,26 +4,29 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
 from scipy.special import logit
 
-from pipeline.base.errors import SettingsError
+from pipeline.base.errors import DataError, SettingsError
 from pipeline.base.progress import Track
 from pipeline.base.verdict import Outcome
 from pipeline.datasets.labels import Example
 from pipeline.evaluation.frontier import Passage, Setting, passages
+from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.tuning import Mode
-from pipeline.results.run import Run, Signals
+from pipeline.results.run import Run, Setup, Signals
 from pipeline.routing.evidence import Distribution
 from pipeline.routing.learned import LearnedRouter
 from pipeline.routing.loop import Decision, route
 from pipeline.routing.wording import outcome_of
-from pipeline.tools.vlm import Opinion
 from pipeline.triage import Pipeline
+from pipeline.urgency import urgency
 
 COMMITTEE, VLM_ALONE = "committee", "VLM alone"
 ROUTERS = {"rules": "rule router", "learned": "learned router", "llm": "LLM router"}
 _ACCEPTED = 100  # more than any margin, so that a router gives up its abstains first
+_PREVIEW_SIDE = 320
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,10 @@ class Answer:
 
 @dataclass(frozen=True)
 class Observation:
+    """One labelled finding of one film."""
+
     example: Example
+    positive: bool
     answers: Mapping[str, Answer]
     """By member, the base classifier first; then the committee's and each router's."""
     router: str
@@ -45,31 +51,141 @@ class Observation:
     out_of_distribution: bool
     passages: Mapping[Setting, Passage]
     faults: Sequence[str]
+    preview: bytes | None = None
+    """A small JPEG of the film, if the served outcome is a miss or a false alarm."""
+
+
+@dataclass(frozen=True)
+class ObservedFilm:
+    example: Example
+    setup: Setup
+    findings: Mapping[str, Observation]
+    """Those that are chosen and have a label."""
+    raised: Mapping[Mode, bool]
+    """By any chosen finding, labelled or not."""
 
 
 @dataclass
 class Observations:
-    judged: list[Observation] = field(default_factory=list)
+    judged: list[ObservedFilm] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     """Images that were skipped or could not be read, by reason."""
+
+    def of(self, key: str) -> list[Observation]:
+        return [film.findings[key] for film in self.judged if key in film.findings]
+
+
+def scored_findings(setup: Setup, examples: Sequence[Example]) -> list[str]:
+    """Those that are chosen, and have a label somewhere."""
+    if not (keys := [key for key in setup.findings if any(key in e.truth for e in examples)]):
+        raise DataError(
+            f"no image has a label for {' or '.join(setup.findings)}. Name a column after each "
+            f'finding; a column called "label" with 1 and 0 is about {setup.first.key}'
+        )
+    return keys
 
 
 def observe(
     pipeline: Pipeline, examples: Sequence[Example], track: Track, *, vlm_alone: bool = False
 ) -> Observations:
+    """Each network runs at most once for each input, whatever the findings, modes and routers."""
     if vlm_alone and not pipeline.advisers.vlm:
         raise SettingsError("--vlm-alone needs a --config with a [triage.vlm] section")
-    observations = Observations()
+    observations, keys = Observations(), scored_findings(pipeline.setup, examples)
     for example in track(examples, "Evaluating"):
-        findings = pipeline.examine(example.path)
-        if findings.radiograph:
-            signals = findings.signals or pipeline.measure(findings.radiograph)
-            observations.judged.append(
-                _observation(pipeline, example, findings, signals, vlm_alone)
-            )
+        if example.truth.keys().isdisjoint(keys):
+            observations.left_out["It has no label for a chosen finding."] += 1
+        elif (run := pipeline.examine(example.path)).radiograph:
+            observations.judged.append(_film(pipeline, example, run, run.radiograph, vlm_alone))
         else:
-            observations.left_out[findings.verdict.reason] += 1
+            observations.left_out[run.screening.reason] += 1
     return observations
+
+
+def _film(
+    pipeline: Pipeline, example: Example, run: Run, radiograph: Radiograph, vlm_alone: bool
+) -> ObservedFilm:
+    setup, signals = run.setup, run.signals or pipeline.measure(radiograph)
+    outcomes = {
+        key: _outcomes(pipeline, run, key)
+        for key, chosen in setup.findings.items()
+        if key in example.truth or chosen.urgency.raises
+    }
+    findings = {
+        key: _observation(pipeline, example, run, signals, key, each, vlm_alone)
+        for key, each in outcomes.items()
+        if key in example.truth
+    }
+    if wrong := [
+        k for k, o in findings.items() if o.outcomes[setup.mode].raises_priority != o.positive
+    ]:
+        preview = _preview(radiograph)
+        findings |= {key: replace(findings[key], preview=preview) for key in wrong}
+    raised = {
+        mode: urgency(run.screening, {k: o[mode] for k, o in outcomes.items()}, setup.policy).raises
+        for mode in Mode
+    }
+    return ObservedFilm(example, setup, findings, raised)
+
+
+def _outcomes(pipeline: Pipeline, run: Run, key: str) -> dict[Mode, Outcome]:
+    return {
+        mode: outcome_of(pipeline.decide(run.signals, key, mode))
+        if run.signals and mode is not run.setup.mode
+        else run.verdicts[key].outcome
+        for mode in Mode
+    }
+
+
+def _observation(
+    pipeline: Pipeline,
+    example: Example,
+    run: Run,
+    signals: Signals,
+    key: str,
+    outcomes: Mapping[Mode, Outcome],
+    vlm_alone: bool,
+) -> Observation:
+    situation = replace(pipeline.situation(signals, key, run.setup.mode), vlm=None)
+    tuning, limits, served = situation.tuning, situation.thresholds, ROUTERS[run.setup.router]
+    logits = {name: situation.scorer.logit(name) for name in signals.reading.of(key).members}
+    answers = {
+        f"member {name}": _answer(tuning.members[name](value), limits.vote_above[name])
+        for name, value in logits.items()
+    }
+    pooled = tuning.committee(tuning.pooled_logit(logits))
+    answers[COMMITTEE] = _answer(pooled, limits.suggest_above)
+    silent, controllers = Answer(tuning.prevalence, False, -1), pipeline.bundle.controllers
+    routers = [ROUTERS["rules"], *([ROUTERS["learned"]] if controllers else []), served]
+    # A film that the view gate stopped stays in the count, as an answer that found nothing.
+    answers |= dict.fromkeys(routers, silent)
+    faults, opinion, ways = [], None, {}
+    if assessment := run.assessments.get(key):
+        decision = assessment.decision
+        decisions = {ROUTERS["rules"]: route(pipeline.situation(signals, key, run.setup.mode))}
+        if controllers:
+            learned = LearnedRouter(controllers.router, limits, pipeline.settings.cost_weight)
+            decisions[ROUTERS["learned"]] = route(situation, learned)
+            ways = passages(situation, controllers.router) if key == run.setup.first.key else {}
+        decisions[served] = decision
+        answers |= {name: _routed(d, limits.suggest_above) for name, d in decisions.items()}
+        faults = [f"router: {step.choice.fault}" for step in decision.steps if step.choice.fault]
+        opinion = decision.evidence.vlm
+    if vlm_alone and signals.vlm:
+        opinion = signals.vlm(key)
+        said = opinion.probability
+        answers[VLM_ALONE] = silent if said is None else _answer(said, 0.5)
+    return Observation(
+        example,
+        example.truth[key],
+        answers,
+        served,
+        outcomes,
+        run.verdicts[key].decided_by,
+        signals.distribution is not Distribution.IN_DISTRIBUTION,
+        ways,
+        faults + ([f"VLM: {opinion.fault}"] if opinion and opinion.fault else []),
+    )
 
 
 def _answer(probability: float, threshold: float) -> Answer:
@@ -83,69 +199,12 @@ def _routed(decision: Decision, threshold: float) -> Answer:
     return Answer(support.probability, support.label, confidence)
 
 
-def _observation(
-    pipeline: Pipeline, example: Example, findings: Run, signals: Signals, vlm_alone: bool
-) -> Observation:
-    tuning, limits, served = (
-        pipeline.tuning,
-        pipeline.setup.thresholds,
-        ROUTERS[pipeline.setup.router],
+def _preview(radiograph: Radiograph) -> bytes:
+    height, width = radiograph.canvas.shape
+    scale = _PREVIEW_SIDE / max(height, width)
+    small = cv2.resize(
+        radiograph.canvas,
+        (max(round(width * scale), 1), max(round(height * scale), 1)),
+        interpolation=cv2.INTER_AREA,
     )
-    logits = {
-        member.name: signals.reading.logit(member.name)
-        for member in pipeline.bundle.manifest.members
-    }
-    answers = {
-        f"member {name}": _answer(tuning.members[name](value), limits.vote_above[name])
-        for name, value in logits.items()
-    }
-    answers[COMMITTEE] = _answer(
-        tuning.committee(tuning.pooled_logit(logits)), limits.suggest_above
-    )
-    situation, controllers = (
-        pipeline.situation(signals, pipeline.setup.mode),
-        pipeline.bundle.controllers,
-    )
-    decisions = {ROUTERS["rules"]: route(situation)}
-    if controllers:
-        learned = LearnedRouter(controllers.router, limits, pipeline.settings.cost_weight)
-        decisions[ROUTERS["learned"]] = route(situation, learned)
-    if decision := findings.decision:
-        answers |= {
-            name: _routed(d, limits.suggest_above)
-            for name, d in (decisions | {served: decision}).items()
-        }
-        outcomes = {
-            mode: outcome_of(
-                decision if mode is pipeline.setup.mode else pipeline.decide(signals, mode)
-            )
-            for mode in Mode
-        }
-    else:  # stopped by the view gate: it stays in the count, as an answer that found nothing
-        answers |= dict.fromkeys([*decisions, served], Answer(tuning.prevalence, False, -1))
-        outcomes = dict.fromkeys(Mode, findings.verdict.outcome)
-    faults = [
-        f"router: {step.choice.fault}"
-        for step in (decision.steps if decision else ())
-        if step.choice.fault
-    ]
-    opinion = (
-        signals.vlm() if vlm_alone and signals.vlm else decision.evidence.vlm if decision else None
-    )
-    if vlm_alone:
-        said = (opinion or Opinion()).probability
-        answers[VLM_ALONE] = (
-            Answer(tuning.prevalence, False, -1) if said is None else _answer(said, 0.5)
-        )
-    return Observation(
-        example,
-        answers,
-        served,
-        outcomes,
-        findings.verdict.decided_by,
-        signals.distribution is not Distribution.IN_DISTRIBUTION,
-        passages(replace(situation, vlm=None), controllers.router)
-        if controllers and decision
-        else {},
-        faults + ([f"VLM: {opinion.fault}"] if opinion and opinion.fault else []),
-    )
+    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()

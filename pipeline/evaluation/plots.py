@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pipeline.evaluation.analysis import PROTOCOLS, VIEW_ALONE, Evaluation, predictions
+from pipeline.evaluation.analysis import PROTOCOLS, VIEW_ALONE, Analysis, predictions
 from pipeline.evaluation.frontier import FrontierPoint
 from pipeline.evaluation.observe import COMMITTEE, ROUTERS, Observation
 from pipeline.statistics import bounds
@@ -25,18 +25,18 @@ _MEMBER_COLOURS = ("#0072b2", "#56b4e9", "#009e73", "#cc79a7", "#e69f00")  # Oka
 _RELIABILITY_EDGES = (0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1)
 
 
-def plots(judged: Sequence[Observation], evaluation: Evaluation) -> dict[str, str]:
+def plots(judged: Sequence[Observation], analysis: Analysis) -> dict[str, str]:
     """Data URLs by title."""
     figures = {
-        "ROC": _by_protocol(judged, evaluation, roc, "False-positive rate", "True-positive rate"),
-        "Risk and coverage": _by_protocol(judged, evaluation, risk_coverage, "Coverage", "Risk"),
+        "ROC": _by_protocol(judged, analysis, roc, "False-positive rate", "True-positive rate"),
+        "Risk and coverage": _by_protocol(judged, analysis, risk_coverage, "Coverage", "Risk"),
         "Reliability, and the router's AUROC by group": (last := _figure()),
     }
     left, right = last.subplots(1, 2)
-    _reliability(left, predictions(judged)[evaluation.router])
-    _subgroups(right, evaluation)
-    if evaluation.frontier:
-        figures["Cost and accuracy"] = _frontier(evaluation.frontier)
+    _reliability(left, predictions(judged)[judged[0].router])
+    _subgroups(right, analysis)
+    if analysis.frontier:
+        figures["Cost and accuracy"] = _frontier(analysis.frontier)
     return {title: _data_url(figure) for title, figure in figures.items()}
 
 
@@ -51,14 +51,14 @@ def _data_url(figure: Figure) -> str:
 
 def _by_protocol(
     judged: Sequence[Observation],
-    evaluation: Evaluation,
+    analysis: Analysis,
     curve: Callable[[Predictions, Floats], tuple[Floats, Floats]],
     x: str,
     y: str,
 ) -> Figure:
     figure = _figure()
-    panels = figure.subplots(1, len(evaluation.protocols), squeeze=False)[0]
-    for axes, name in zip(panels, evaluation.protocols, strict=True):
+    panels = figure.subplots(1, len(analysis.protocols), squeeze=False)[0]
+    for axes, name in zip(panels, analysis.protocols, strict=True):
         protocol = PROTOCOLS[name]
         chosen = protocol.select(judged)
         axes.set_prop_cycle(color=_MEMBER_COLOURS)
@@ -115,8 +115,8 @@ def _reliability(axes: Axes, router: Predictions) -> None:
     axes.grid(alpha=0.25)
 
 
-def _subgroups(axes: Axes, evaluation: Evaluation) -> None:
-    groups = evaluation.subgroups
+def _subgroups(axes: Axes, analysis: Analysis) -> None:
+    groups = analysis.subgroups
     for place, group in enumerate(groups):
         auroc = group.figures["auroc"]
         if auroc.value is not None and auroc.low is not None and auroc.high is not None:

@@ -7,9 +7,11 @@ from pathlib import Path
 import jinja2
 
 from pipeline.base import product
-from pipeline.evaluation.analysis import Evaluation, analyse
+from pipeline.evaluation.criteria import MEASURES
+from pipeline.evaluation.mistakes import mistakes
 from pipeline.evaluation.observe import Observations
 from pipeline.evaluation.plots import plots
+from pipeline.evaluation.summary import Evaluation, Occasion, summarise, units
 from pipeline.statistics.bootstrap import SAMPLES, Estimate
 
 JSON, HTML = "evaluation.json", "evaluation.html"
@@ -35,16 +37,29 @@ def shown(estimate: Estimate, scale: float = 100, digits: int = 1) -> str:
     return f"{value} ({low} to {high})"
 
 
-def write_report(observations: Observations, subject: str, folder: Path) -> Evaluation:
-    evaluation = analyse(observations, subject)
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+def write_report(
+    observations: Observations, subject: str, folder: Path, occasion: Occasion | None = None
+) -> Evaluation:
+    occasion = occasion or Occasion()
+    evaluation = summarise(observations, subject, occasion)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
     environment.filters["shown"] = shown
-    page = environment.from_string(
-        Path(__file__).with_name("report.html.j2").read_text("utf-8")
-    ).render(
+    first = observations.judged[0].setup.first
+    page = environment.get_template("report.html.j2").render(
         evaluation=evaluation,
-        plots=plots(observations.judged, evaluation),
+        first=first,
+        mistakes={
+            key: mistakes(units(observations, key), evaluation.mode)
+            for key in evaluation.findings
+            if occasion.identifiers
+        },
+        plots=plots(observations.of(first.key), evaluation) if evaluation.protocols else {},
         titles=METRIC_TITLES,
+        measures=MEASURES,
         samples=SAMPLES,
         product=product,
     )
@@ -52,5 +67,5 @@ def write_report(observations: Observations, subject: str, folder: Path) -> Eval
     (folder / JSON).write_text(
         json.dumps(asdict(evaluation), indent=2, allow_nan=False) + "\n", "utf-8"
     )
-    (folder / HTML).write_text(page, "utf-8")
+    (folder / HTML).write_text(page, "utf-8", "replace")
     return evaluation

@@ -22,6 +22,7 @@ def _merged(images: Sequence[Observation]) -> Observation:
     top = max(images, key=lambda image: _alarm(image.answers[image.router]))
     return replace(
         top,
+        preview=top.preview or next(filter(None, (i.preview for i in images)), None),
         answers={name: max((i.answers[name] for i in images), key=_alarm) for name in top.answers},
         outcomes={
             mode: max((i.outcomes[mode] for i in images), key=_URGENCY.index)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import logit
 
 from pipeline.calibration.films import ScoredFilm
+from pipeline.calibration.rates import fate
 from pipeline.models.tuning import Band, Mode, Platt, Thresholds, Tuning
 from pipeline.routing.evidence import Distribution
 from pipeline.signals.scores import Scores
@@ -61,3 +62,12 @@ def simulated_films(negatives, positives, seed, names=NAMES):
     """Of one finding."""
     films = simulated_patients({None: negatives, "edema": positives}, seed, names=names)
     return [film.of("edema") for film in films]
+
+
+def outcomes(films, tunings, key, mode=Mode.DEFAULT):
+    return np.array([fate(film.of(key), tunings[key], mode)[0] for film in films])
+
+
+def share_raised(films, tunings, keys, mode=Mode.DEFAULT):
+    """By any of these findings."""
+    return np.any([outcomes(films, tunings, key, mode) != "negative" for key in keys], 0).mean()

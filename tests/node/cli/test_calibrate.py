@@ -7,7 +7,9 @@ import pytest
 
 from benchmarks import encodings, site_shift
 from pipeline.ingest.sources import read_radiograph
+from pipeline.models.bundle import EARLIER_SHIPPED
 from pipeline.models.site import read_site
+from tests.support.bundles import marked
 from tests.support.command import atcxr
 from tests.support.films import frontal
 from tests.support.nodes import config_file
@@ -57,6 +59,41 @@ def test_thresholds_are_tied_to_their_bundle_and_the_reference_is_not(site, labe
     assert "--reference-of" in atcxr("triage", labelled[1] / "0.png", "--site", other).err
     assert atcxr("calibrate", "--reference-of", other, "--out", other).code == 0
     assert atcxr("triage", labelled[1] / "0.png", "--site", other).code == 0
+
+
+@pytest.mark.parametrize("checksum", [EARLIER_SHIPPED[0], "0" * 64])
+def test_a_config_whose_profile_is_outdated_still_calibrates(site, labelled, tmp_path, checksum):
+    profile = json.loads(site.read_text())
+    profile["tuned"]["bundle"] = checksum
+    (file := tmp_path / "site.json").write_text(json.dumps(profile))
+    (config := tmp_path / "atcxr.toml").write_text('[triage]\nsite = "site.json"')
+    ran = atcxr(
+        "calibrate", *sorted(labelled[1].iterdir())[:3], "-c", config, "--out", file, "--force"
+    )
+    assert "too few images: 3" in ran.err  # it got as far as measuring them
+
+
+def test_labels_fit_the_findings_that_they_can_and_evaluating_on_them_is_warned_of(
+    marked_bundle, chest, tmp_path
+):
+    rows = ["image,patient,edema,pneumothorax"]
+    for n in range(36):
+        film = marked(chest, edema=40 + 2 * n + 90 * (n >= 31), pneumothorax=60)
+        cv2.imwrite(str(tmp_path / f"{n}.png"), film)
+        rows.append(f"{n}.png,MRN{n},{int(n >= 31)},{int(n == 0)}")
+    (labels := tmp_path / "labels.csv").write_text("\n".join(rows))
+    given, site = ("--labels", labels, "--bundle", marked_bundle), tmp_path / "site.json"
+    ran = atcxr("calibrate", *tmp_path.glob("*.png"), *given, "--miss-rate", 0.5, "--out", site)
+    assert "pneumothorax (1 of the 5 positive patients needed)" in ran.out
+    assert (list(read_site(site).tuned.tunings), "mrn" in site.read_text().lower()) == (
+        ["edema"],
+        False,
+    )
+    labels.write_text("\n".join([*rows[:3], "35.png,another,1,0"]))
+    ran = atcxr("evaluate", "--images", tmp_path, *given, "--site", site, "--out", tmp_path / "out")
+    warning = "2 of these 3 patients also set the thresholds"
+    assert warning in ran.out
+    assert warning in (tmp_path / "out/evaluation.html").read_text()
 
 
 def test_too_few_images_or_labels_are_refused_and_nothing_is_written(labelled, tmp_path):

@@ -1,114 +1,111 @@
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from pipeline.base.errors import DataError
-from pipeline.calibration.operating_points import Ladder, fit_modes, fit_probabilities
-from pipeline.calibration.site_calibration import Goal, fit_site
-from pipeline.calibration.site_images import SiteImage
+from pipeline.base.verdict import Urgency
+from pipeline.calibration.bundle_calibration import tune
+from pipeline.calibration.films import labelled
+from pipeline.calibration.ladder import Ladder
+from pipeline.calibration.operating_points import with_default
 from pipeline.models.tuning import Mode
-from pipeline.routing.loop import Situation, route
-from pipeline.routing.wording import outcome_of
-from tests.support.scores import simulated_films
+from tests.support.scores import outcomes, share_raised, simulated_patients
 
-
-def rates(films, tuning, mode, positive):
-    chosen = [f for f in films if f.positive == positive]
-    counts = Counter(
-        outcome_of(route(Situation(f.scores, f.distribution, tuning, tuning.modes[mode])))
-        for f in chosen
-    )
-    return {
-        outcome: counts[outcome] / len(chosen) for outcome in ("negative", "positive", "abstain")
-    }
+POLICY = {"edema": Urgency.URGENT, "pneumothorax": Urgency.CRITICAL, "effusion": Urgency.ROUTINE}
+RAISING = ("edema", "pneumothorax")
 
 
 @pytest.fixture(scope="module")
-def tuning():
-    films = simulated_films(1500, 300, seed=1)
-    return fit_modes(films, fit_probabilities(films))
+def films():
+    return simulated_patients({None: 1000, **dict.fromkeys(POLICY, 200)}, 1, POLICY)
 
 
 @pytest.fixture(scope="module")
-def unseen():
-    return simulated_films(4000, 1500, seed=2)
+def tunings(films):
+    return tune(films, POLICY)
 
 
-def test_default_raises_at_most_a_fifth_of_unseen_negatives(tuning, unseen):
-    assert 0.80 <= rates(unseen, tuning, Mode.DEFAULT, False)["negative"] < 0.85
+@pytest.fixture(scope="module")
+def healthy():
+    return simulated_patients({None: 2500}, 2, POLICY)
 
 
-def test_sensitive_clears_about_one_unseen_positive_in_twenty(tuning, unseen):
-    assert 0.02 < rates(unseen, tuning, Mode.SENSITIVE, True)["negative"] < 0.07
+@pytest.fixture(scope="module")
+def with_edema():
+    return simulated_patients({"edema": 1000}, 3, POLICY)
 
 
-def test_conservative_is_seldom_wrong_either_way(tuning, unseen):
-    assert rates(unseen, tuning, Mode.CONSERVATIVE, True)["negative"] < 0.015
-    assert 0 < rates(unseen, tuning, Mode.CONSERVATIVE, False)["positive"] < 0.03
+def test_the_raising_findings_together_raise_at_most_a_quarter(tunings, healthy):
+    assert 0.20 < share_raised(healthy, tunings, RAISING) <= 0.25
 
 
-def test_a_higher_level_clears_every_film_that_a_lower_one_does(tuning, unseen):
-    ladder = Ladder(unseen[::8], tuning)
-    cleared = np.array(
-        [
-            ladder.cleared(unseen[1::8], ladder.thresholds(level))
-            for level in np.linspace(0, 0.8, 17)
-        ]
-    )
+def test_one_raising_finding_raises_at_most_a_fifth(films, healthy):
+    alone = tune(films, {"edema": Urgency.URGENT})
+    assert 0.15 < share_raised(healthy, alone, ["edema"]) <= 0.20
+
+
+def test_a_routine_finding_has_a_level_of_its_own(tunings, healthy):
+    assert 0.15 < share_raised(healthy, tunings, ["effusion"]) <= 0.20
+
+
+def test_a_finding_that_is_fitted_alone_leaves_the_others_their_part(films, tunings, healthy):
+    refitted = tunings | tune(films, POLICY, only=["edema"])
+    assert 0.20 < share_raised(healthy, refitted, RAISING) <= 0.25
+
+
+@pytest.mark.parametrize("key", POLICY)
+def test_about_one_film_in_twenty_is_wrongly_labelled_positive(tunings, healthy, key):
+    assert 0.03 < np.mean(outcomes(healthy, tunings, key) == "positive") < 0.06
+
+
+def test_sensitive_clears_about_one_unseen_positive_in_twenty(tunings, with_edema):
+    assert 0.02 < 1 - share_raised(with_edema, tunings, ["edema"], Mode.SENSITIVE) < 0.08
+
+
+def test_conservative_is_seldom_wrong_either_way(tunings, healthy, with_edema):
+    assert share_raised(with_edema, tunings, ["edema"], Mode.CONSERVATIVE) > 0.98
+    assert 0 < np.mean(outcomes(healthy, tunings, "edema", Mode.CONSERVATIVE) == "positive") < 0.03
+
+
+def assert_default_clears_the_most(films, tunings):
+    cleared = {mode: outcomes(films, tunings, "edema", mode) == "negative" for mode in Mode}
+    for mode in (Mode.SENSITIVE, Mode.CONSERVATIVE):
+        assert cleared[mode].any()
+        assert (cleared[mode] <= cleared[Mode.DEFAULT]).all()
+
+
+def test_no_mode_clears_more_than_default_even_if_no_positive_is_ever_missed(films, healthy):
+    easy = [f for f in films if not f.truth["edema"] or min(f.scores["edema"].logits.values()) > 0]
+    assert_default_clears_the_most(healthy, tune(easy, {"edema": Urgency.URGENT}))
+
+
+def test_nor_after_a_site_has_made_default_more_cautious(films, tunings, healthy):
+    cautious = Ladder(labelled(films, "edema"), tunings["edema"]).thresholds(0.15)
+    assert_default_clears_the_most(healthy, {"edema": with_default(tunings["edema"], cautious)})
+
+
+def test_a_higher_level_clears_every_film_that_a_lower_one_does(tunings, healthy):
+    films = labelled(healthy, "edema")
+    ladder = Ladder(films[::6], tunings["edema"])
+    cleared = np.array([ladder.cleared(films[1::6], level) for level in np.linspace(0, 1, 17)])
     assert not cleared[0].any()
     assert (cleared[1:] >= cleared[:-1]).all()
 
 
-def site_films(bundle, negatives, positives, seed):
-    return simulated_films(
-        negatives, positives, seed, [member.name for member in bundle.manifest.backbones]
-    )
+def unclearable(films, one_in):
+    return [replace(film, may_clear=bool(n % one_in)) for n, film in enumerate(films)]
 
 
-def site_images(bundle, films, labelled=True):
-    rng, reference = np.random.default_rng(0), bundle.reference
-    values = rng.multivariate_normal(
-        np.zeros(len(reference.names)), reference.covariance, len(films)
-    )
-    return [
-        SiteImage(
-            dict(zip(reference.names, row * reference.scale + reference.mean, strict=True)),
-            f.patient,
-            f.scores,
-            f.positive and labelled,
-        )
-        for f, row in zip(films, values, strict=True)
-    ]
+def test_films_that_may_not_be_cleared_count_toward_the_quarter(films, healthy):
+    tunings = tune(unclearable(films, 10), POLICY, only=RAISING)
+    assert 0.20 < share_raised(unclearable(healthy, 10), tunings, RAISING) <= 0.25
 
 
-def test_a_sites_miss_rate_holds_on_unseen_patients(pipeline):
-    bundle = pipeline.bundle
-    unseen = site_films(bundle, 0, 1000, seed=99)
-    missed = []
-    for seed in range(12):
-        site = fit_site(
-            site_images(bundle, site_films(bundle, 120, 80, seed)), bundle, Goal(miss_rate=0.1)
-        )
-        missed.append(rates(unseen, site.tuned.tuning, Mode.DEFAULT, True)["negative"])
-    assert sum(rate > 0.1 for rate in missed) <= 1
-    assert np.mean(missed) > 0.02  # clearing nothing would keep the promise too
+def test_when_they_alone_break_the_promise_the_rest_are_not_all_cleared(films, healthy):
+    tunings = tune(unclearable(films, 3), POLICY, only=RAISING)
+    assert 0.20 < share_raised(healthy, tunings, RAISING) < 0.32
 
 
-def test_many_films_of_few_patients_support_no_miss_rate(pipeline):
-    films = site_films(pipeline.bundle, 100, 100, 0)
-    films = [replace(f, patient=f"sick{n % 20}") if f.positive else f for n, f in enumerate(films)]
-    with pytest.raises(
-        DataError, match=r"cannot support a miss rate of 10\.0%: that takes 29 .* there are 20"
-    ):
-        fit_site(site_images(pipeline.bundle, films), pipeline.bundle, Goal(miss_rate=0.1))
-
-
-def test_without_labels_the_share_raised_is_capped_and_no_miss_rate_is_claimed(pipeline):
-    bundle = pipeline.bundle
-    images = site_images(bundle, site_films(bundle, 900, 100, 0), labelled=False)
-    tuned = fit_site(images, bundle, Goal(max_raised=0.1)).tuned
-    unseen = [replace(f, positive=False) for f in site_films(bundle, 2700, 300, 1)]
-    assert 0.89 < rates(unseen, tuned.tuning, Mode.DEFAULT, False)["negative"] < 0.94
-    assert "validates no miss rate" in tuned.basis
+def test_a_film_whose_label_is_unknown_takes_no_part_in_that_fit(films, with_edema):
+    unknown = [replace(film, truth={"effusion": False}) for film in with_edema[:100]]
+    assert tune([*films[::4], *unknown], POLICY)["edema"] == tune(films[::4], POLICY)["edema"]

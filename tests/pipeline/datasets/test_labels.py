@@ -1,7 +1,7 @@
 import pytest
 
 from pipeline.base.errors import DataError
-from pipeline.datasets.labels import Example, read_labels
+from pipeline.datasets.labels import Example, read_labels, tally
 from pipeline.datasets.splits import (
     cross_validation,
     random_split,
@@ -102,6 +102,48 @@ def test_a_table_with_no_readable_header_says_what_is_wanted(read, text, encodin
     wanted = 'lacks a column; name it "patient"' if encoding == "utf-8" else "CSV UTF-8"
     with pytest.raises(DataError, match=wanted):
         read(text, encoding=encoding)
+
+
+def test_a_column_for_each_finding_may_leave_cells_unknown(read):
+    a, b = read("image,patient,PULMONARY EDEMA,effusion\na,1,1,\nb,2,no,1.0\nc,3,,\n")
+    assert (a.truth, b.truth) == ({"edema": True}, {"edema": False, "effusion": True})
+    assert tally([a, b]) == (2, 2, {"edema": 1, "effusion": 1})
+
+
+def test_a_single_column_of_ones_and_zeros_is_about_the_first_finding_alone(read):
+    assert read("image,label,patient\na,0,1\n")[0].truth == {"edema": False}
+
+
+@pytest.mark.parametrize(
+    ("label", "present"),
+    [("Pleural effusion|Mass", ["effusion"]), ("Hernia", []), ("No Finding", [])],
+)
+def test_a_list_is_recognised_when_no_row_has_edema(read, label, present):
+    a, _ = read(f"image,label,patient\na,{label},1\nb,No Finding,2\n")
+    assert a.truth == {key: key in present for key in KEYS}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,patient,edema\na,1,-1", "line 2: the edema label '-1' is unclear"),
+        ("image,patient,edema,label\na,1,1,0", "line 2: the label and edema columns disagree"),
+        ("image,patient,edema,Pulmonary edema\na,1,1,1", 'two columns could be "edema"'),
+        ("image,patient,label\na,1,normal\nb,2,abnormal", "is unclear"),
+        ("image,patient,label\na,1,Edema\nb,2,Efusion", 'mean "Effusion" or not'),
+        ("image,patient,edema\na,1,", "no row in it has a label"),
+        ("image,patient,notes\na,1,wet", 'name it "label" or "edema" or "pneumothorax"'),
+    ],
+)
+def test_doubtful_labels_of_several_findings_are_named(read, text, message):
+    with pytest.raises(DataError, match=message):
+        read(text)
+
+
+def test_the_radiologists_labels_read_as_they_are(data):
+    examples = read_labels(data / "nih/expert_labels.csv", [data / "nih/images"], FINDINGS)
+    positives = dict(zip(KEYS, (12, 95, 149, 54, 48), strict=True))
+    assert tally(examples) == (488, 313, positives)
 
 
 def test_missing_images_can_be_left_out_on_request(read):
