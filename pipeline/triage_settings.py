@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -24,6 +25,9 @@ class TriageSettings(Strict):
     site: LocalPath | None = None
     """A site profile from `atcxr calibrate`."""
     findings: Mapping[str, Urgency] = {}
+    """The findings to assess, as `[triage.findings]` with lines such as `pneumothorax = "critical"`.
+    The value is a positive's urgency: "routine", "review", "urgent" or "critical". With none
+    named, only the bundle's first finding is assessed, which is edema."""
     all_findings: bool = False
     """Assess every finding of the bundle, at its own urgency unless `[triage.findings]` sets one."""
     mode: Mode = Mode.DEFAULT
@@ -91,7 +95,7 @@ def check_files(settings: TriageSettings) -> None:
     for endpoint in filter(None, (settings.llm, settings.vlm)):
         endpoint.key()
     for key, file in settings.explain:
-        if file and not file.is_file():
+        if isinstance(file, Path) and not file.is_file():
             raise SettingsError(f"triage.explain.{key}: {file} is not a file")
     if settings.radiomics_engine == "pyradiomics" and not find_spec("radiomics"):
         raise SettingsError("triage.radiomics_engine: pyradiomics is not installed")

@@ -93,6 +93,8 @@ def test_a_fault_inside_the_pipeline_is_not_assessed_and_quotes_nothing(
     pipeline, chest, monkeypatch
 ):
     monkeypatch.setattr("pipeline.triage.route", lambda *_: int("Doe^Jane"))
-    verdict = pipeline.run(chest).first_verdict
+    with pytest.raises(ValueError, match="Doe"):  # a node puts the run back, and tries again
+        pipeline.run(chest)
+    verdict = pipeline.run_or_report(chest).first_verdict
     assert (verdict.outcome, verdict.cause) == ("not_assessed", "failed")
     assert "Doe" not in verdict.reason
