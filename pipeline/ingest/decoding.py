@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
-from openjpeg.utils import get_parameters
-from pydicom import Dataset, dcmwrite, uid
-from pydicom.encaps import generate_frames
+from pydicom import Dataset, FileMetaDataset, dcmwrite, uid
+from pydicom.encaps import encapsulate, generate_frames, parse_basic_offsets
 from pydicom.pixels import pixel_array
-from pydicom.pixels.utils import _get_jpg_parameters
-from pydicom.tag import Tag
 
 from pipeline.base.errors import ImageError
-from pipeline.ingest.radiograph import check_pixel_count
+from pipeline.ingest.codestreams import Shape, check_codestream, check_rle
+from pipeline.ingest.faults import damage_reported_as
+from pipeline.ingest.header import header_integer, header_text
+from pipeline.ingest.radiograph import check_frame_count, check_pixel_count
+from pipeline.ingest.stored_bits import at_low_bits, without_unused_bits
 
 # Best first: this is also the order of preference when an association is negotiated.
 DECODABLE_SYNTAXES = (
@@ -44,63 +45,90 @@ _PLUGINS = {
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
     uid.JPEGBaseline8Bit: "pillow",
 }
+_OWN_DEPTH_SYNTAXES = (*uid.JPEG2000TransferSyntaxes, *uid.JPEGLSTransferSyntaxes)
 
 
-def stored_values(dataset: Dataset) -> NDArray[Any]:
+def photometric_interpretation(dataset: Dataset) -> str:
+    return header_text(dataset, "PhotometricInterpretation").upper()
+
+
+def stored_values(dataset: Dataset, notes: list[str]) -> NDArray[Any]:
     """The single frame: rows x columns, with RGB last for a colour image."""
     if not dataset.get("PixelData"):
         raise ImageError("the file has no pixel data; it may be cut off")
-    for keyword in ("Rows", "Columns", "BitsAllocated", "PhotometricInterpretation"):
-        if not dataset.get(keyword):
-            raise ImageError(f"the header has no {keyword}")
-    check_pixel_count(dataset.Rows, dataset.Columns)
-    if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
-        raise ImageError(f"the image has {frames} frames, and a radiograph has one")
-    syntax = dataset.file_meta.TransferSyntaxUID
+    image = _pixel_description(dataset)
+    shape = Shape(image.Rows, image.Columns, image.SamplesPerPixel, image.BitsAllocated)
+    check_pixel_count(shape.rows, shape.columns, shape.bytes_per_pixel)
+    check_frame_count(header_integer(dataset, "NumberOfFrames") or 1)
+    syntax, bits_stored = image.file_meta.TransferSyntaxUID, image.BitsStored
     if syntax not in DECODABLE_SYNTAXES:
         raise ImageError("the pixel data is in a transfer syntax that is not supported")
-    try:
-        check_pixel_count(*_coded_shape(dataset))
+    with damage_reported_as(
+        f"the pixel data ({syntax.name}) is cut off, damaged or at odds with the header"
+    ):
+        if syntax.is_encapsulated:
+            _add_checked_frame(image, dataset.PixelData, shape)
+        else:
+            image.add(dataset["PixelData"])
         if syntax in _GDCM_SYNTAXES:
-            return pixel_array(_decoded_by_gdcm(dataset), index=0)
-        return pixel_array(dataset, index=0, decoding_plugin=_PLUGINS.get(syntax, ""))
-    except ImageError:
-        raise
-    except Exception as error:  # each decoder has its own exceptions
-        raise ImageError(
-            f"the pixel data ({syntax.name}) is cut off, damaged or at odds with the header"
-        ) from error
+            _decode_with_gdcm(image)
+        plugin = _PLUGINS.get(syntax, "")
+        if shape.components > 1:
+            return pixel_array(image, index=0, decoding_plugin=plugin)
+        cells = pixel_array(image, index=0, decoding_plugin=plugin, correct_unused_bits=False)
+    cells = at_low_bits(cells, bits_stored, header_integer(dataset, "HighBit") or 0, notes)
+    return without_unused_bits(cells, bits_stored, may_be_deeper=syntax in _OWN_DEPTH_SYNTAXES)
 
 
-def _coded_shape(dataset: Dataset) -> tuple[int, int]:
-    """A decoder allocates what its stream declares, whatever the header says."""
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if not syntax.is_encapsulated or syntax == uid.RLELossless:
-        return dataset.Rows, dataset.Columns
-    frame = next(generate_frames(dataset.PixelData, number_of_frames=1))
-    if syntax in uid.JPEG2000TransferSyntaxes:
-        stated = get_parameters(frame)
-        return int(stated["rows"]), int(stated["columns"])
-    coded = _get_jpg_parameters(frame)
-    return coded.get("height") or dataset.Rows, coded.get("width") or dataset.Columns
+def _pixel_description(dataset: Dataset) -> Dataset:
+    """All that a decoder is told. An empty element that has one sensible value gets that value."""
+    image = Dataset()
+    for keyword in ("Rows", "Columns", "BitsAllocated"):
+        if (value := header_integer(dataset, keyword) or 0) not in range(1, 2**16):
+            raise ImageError(f"the header has no {keyword}")
+        setattr(image, keyword, value)
+    if not (interpretation := photometric_interpretation(dataset)):
+        raise ImageError("the header has no PhotometricInterpretation")
+    image.PhotometricInterpretation = interpretation
+    is_colour = interpretation.startswith(("RGB", "YBR"))
+    samples = header_integer(dataset, "SamplesPerPixel") or (3 if is_colour else 1)
+    if samples not in (1, 3):
+        raise ImageError(f"the image has {samples} samples per pixel, and a film has 1 or 3")
+    image.SamplesPerPixel = samples
+    if samples > 1:
+        image.PlanarConfiguration = header_integer(dataset, "PlanarConfiguration") or 0
+    stored = header_integer(dataset, "BitsStored") or 0
+    image.BitsStored = stored if 0 < stored < image.BitsAllocated else image.BitsAllocated
+    image.PixelRepresentation = header_integer(dataset, "PixelRepresentation") or 0
+    image.file_meta = FileMetaDataset()
+    image.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
+    return image
 
 
-def _decoded_by_gdcm(dataset: Dataset) -> Dataset:
+def _add_checked_frame(image: Dataset, encapsulated: bytes, shape: Shape) -> None:
+    """A decoder allocates what its stream declares, so it gets only the bytes that were checked."""
+    check_frame_count(len(parse_basic_offsets(encapsulated)))
+    frame = next(generate_frames(encapsulated, number_of_frames=1))
+    syntax = image.file_meta.TransferSyntaxUID
+    if syntax == uid.RLELossless:
+        check_rle(frame, shape)
+    else:
+        precision = check_codestream(frame, shape)
+        if syntax in _GDCM_SYNTAXES:  # it would clear the bits above Bits Stored
+            image.BitsStored = min(max(precision, image.BitsStored), image.BitsAllocated)
+    image.add_new("PixelData", "OB", encapsulate([frame]))
+
+
+def _decode_with_gdcm(image: Dataset) -> None:
     """GDCM is the one permissively licensed decoder of lossless and 12-bit JPEG.
 
     A damaged stream can make it abort the process, so it gets a process of its own.
     """
-    pixels_only = Dataset()
-    for element in dataset.group_dataset(0x0028):
-        if element.tag <= Tag("PixelRepresentation"):
-            pixels_only.add(element)
-    pixels_only.add_new("PixelData", "OB", dataset.PixelData)
-    pixels_only.SOPClassUID = uid.SecondaryCaptureImageStorage
-    pixels_only.SOPInstanceUID = uid.generate_uid()
-    pixels_only.ensure_file_meta()
-    pixels_only.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
+    image.HighBit = image.BitsStored - 1
+    image.SOPClassUID = uid.SecondaryCaptureImageStorage
+    image.SOPInstanceUID = uid.generate_uid()
     with tempfile.NamedTemporaryFile(suffix=".dcm") as file:
-        dcmwrite(file.name, pixels_only, enforce_file_format=True)
+        dcmwrite(file.name, image, enforce_file_format=True)
         command = [
             sys.executable,
             "-P",
@@ -111,6 +139,5 @@ def _decoded_by_gdcm(dataset: Dataset) -> Dataset:
     # It pads a stream that ends early with grey, and only warns.
     if b"Corrupt JPEG data: premature end" in decoded.stderr or b"Premature end" in decoded.stderr:
         raise EOFError
-    pixels_only.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    pixels_only.add_new("PixelData", "OW", decoded.stdout)
-    return pixels_only
+    image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    image.add_new("PixelData", "OW", decoded.stdout)

@@ -6,9 +6,9 @@ contradicts itself, the view gate decides from the pixels. No reason quotes the 
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from pydicom import Dataset, uid
 
@@ -23,6 +23,11 @@ RADIOGRAPH_CLASSES = (
     uid.SecondaryCaptureImageStorage,
     uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
     uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+)
+
+_ABOUT_THE_STUDY = (
+    *("ProtocolName", "StudyDescription", "ProcedureCodeSequence"),
+    *("RequestedProcedureDescription", "PerformedProcedureStepDescription"),
 )
 
 
@@ -83,17 +88,22 @@ def _words(header: Dataset, *keywords: str) -> str:
     return _plain(" ".join(header_text(header, keyword) for keyword in keywords))
 
 
-def _mentions(text: str, words: Iterable[str]) -> bool:
+@lru_cache(maxsize=64)
+def _any_of(words: tuple[str, ...]) -> re.Pattern[str]:
+    patterns = []
     for word in words:
-        plain = _plain(word)
-        start = r"(?<![a-z])" if plain.isascii() else ""  # other scripts may not use spaces
-        end = r"(?![a-z])" if plain.isascii() and not word.endswith("*") else ""
-        if plain and re.search(start + re.escape(plain) + end, text):
-            return True
-    return False
+        if plain := _plain(word):
+            start = r"(?<![a-z])" if plain.isascii() else ""  # other scripts may not use spaces
+            end = r"(?![a-z])" if plain.isascii() and not word.endswith("*") else ""
+            patterns.append(start + re.escape(plain) + end)
+    return re.compile("|".join(patterns) or "(?!)")
 
 
-def _says(text: str, yes: Iterable[str], no: Iterable[str]) -> set[bool]:
+def _mentions(text: str, words: tuple[str, ...]) -> bool:
+    return bool(_any_of(words).search(text))
+
+
+def _says(text: str, yes: tuple[str, ...], no: tuple[str, ...]) -> set[bool]:
     return {answer for answer, words in ((True, yes), (False, no)) if _mentions(text, words)}
 
 
@@ -129,12 +139,19 @@ def _is_ai_result(header: Dataset, rules: EligibilityRules) -> bool:
 
 
 def _is_chest(header: Dataset, rules: EligibilityRules) -> bool | None:
+    def names(*keywords: str) -> set[bool]:
+        return _says(_words(header, *keywords), rules.chest_words, rules.other_part_words)
+
     def says(*keywords: str) -> set[bool]:
-        answers = _says(_words(header, *keywords), rules.chest_words, rules.other_part_words)
+        answers = names(*keywords)
         return {True} if True in answers else answers  # "chest and abdomen" holds a chest
 
     own = says("BodyPartExamined", "AnatomicRegionSequence") | says("SeriesDescription")
-    return _agreed(own or says("ProtocolName") or says("StudyDescription"))
+    answer = _agreed(own or says("ProtocolName") or says("StudyDescription"))
+    # A device can keep the last patient's body part. "Chest and hip" does not contradict a hip.
+    if answer is False and any(names(keyword) == {True} for keyword in _ABOUT_THE_STUDY):
+        return None
+    return answer
 
 
 def _is_frontal(header: Dataset, rules: EligibilityRules) -> bool | None:

@@ -37,17 +37,17 @@ class EligibilityRules(Strict):
         "forearm, elbow, ellenbogen, coude, codo, wrist, poignet, hand, hands, handgelenk, mano,"
         "finger, thumb, extremit*, femur, thigh, knee, knees, knie*, genou, rodilla, ginocchio,"
         "patella, leg, tibia, ankle, cheville, tobillo, foot, feet, fuss, pied, calcaneus, toe,"
-        "breast, mammo*, 腹部, 骨盤, 骨盆, 頭部, 头颅, 椎, 膝, 복부"
+        "breast, mammo*, 腹部, 骨盤, 骨盆, 頭部, 头颅, 椎, 膝, 복부, брюшн*, череп*, позвоноч*, колен*"
     )
     """Words that name another body part. A chest word beside one of them wins."""
     frontal_words: tuple[str, ...] = _list(
         "ap, pa, frontal*, face, antero posterior, postero anterior, anteroposterior,"
-        "posteroanterior, 正面, 正位"
+        "posteroanterior, 正面, 正位, 정면, прям*"
     )
     """Words that name a frontal view."""
     other_view_words: tuple[str, ...] = _list(
         "ll, rl, lat, lateral*, seitl*, profil, perfil, rld, lld, decub, rlo, llo, rao, lao, rpo,"
-        "lpo, obl, obliq*, 側面, 侧位, 측면, боков*"
+        "lpo, obl, obliq*, 側面, 侧位, 側位, 측면, боков*"
     )
     """Words that name a lateral, oblique or decubitus view."""
     companion_words: tuple[str, ...] = _list(

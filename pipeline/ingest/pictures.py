@@ -1,5 +1,6 @@
 """PNG and JPEG files, and arrays, as 8-bit grey."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +9,27 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from pipeline.base.errors import ImageError
-from pipeline.ingest.radiograph import Grey, check_pixel_count
+from pipeline.ingest.codestreams import check_scan_count
+from pipeline.ingest.faults import damage_reported_as
+from pipeline.ingest.radiograph import Grey, check_frame_count, check_pixel_count
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def read_picture(path: Path) -> Grey:
-    try:
-        with Image.open(path, formats=("PNG", "JPEG")) as stored:
-            check_pixel_count(stored.height, stored.width)
-            picture = ImageOps.exif_transpose(stored)
-            deep = picture.mode.startswith("I")
-            return from_array(np.asarray(picture if deep else _over_black(picture)))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        # Pillow's own text can hold the path, and a file is often named after its patient.
-        raise ImageError(
-            f"the picture is cut off, damaged or too large to decode ({type(error).__name__})"
-        ) from error
+    with (
+        damage_reported_as("the picture is cut off, damaged or too large to decode"),
+        Image.open(path, formats=("PNG", "JPEG")) as stored,
+    ):
+        is_colour = len(stored.getbands()) > 1 or stored.has_transparency_data
+        check_pixel_count(stored.height, stored.width, 4 if is_colour else 1)
+        if stored.format == "PNG":  # a JPEG's further pictures are previews
+            check_frame_count(getattr(stored, "n_frames", 1))
+        elif stored.info.get("progressive"):
+            check_scan_count(path.read_bytes())
+        ImageOps.exif_transpose(stored, in_place=True)
+        deep = stored.mode.startswith("I")
+        return from_array(np.asarray(stored if deep else _over_black(stored)))
 
 
 def _over_black(picture: Image.Image) -> Image.Image:
@@ -43,12 +48,24 @@ def from_array(array: NDArray[Any]) -> Grey:
             f"this one is {array.dtype} with shape {array.shape}"
         )
     check_pixel_count(*array.shape[:2])
-    grey = array
-    if has_channels:
-        grey = array[..., 0] if array.shape[2] == 1 else array[..., :3] @ _LUMA
-    if array.dtype != np.uint8:
-        grey = grey.astype(np.float64)
-        if not np.isfinite(grey).all():
-            raise ImageError("the image holds NaN or infinite values")
-        grey = (grey - grey.min()) * (255 / (np.ptp(grey) or 1))
-    return np.ascontiguousarray(grey if grey.dtype == np.uint8 else np.rint(grey), np.uint8)
+    if array.ndim == 2 and array.dtype == np.uint8:
+        return np.ascontiguousarray(array)
+    # In bands of rows, because the whole image as floats can take a gigabyte.
+    bands = np.array_split(array, min(array.size // 2**20 + 1, len(array)))
+    if array.dtype == np.uint8:
+        return _joined(map(_luma, bands))
+    extremes = np.array([(grey.min(), grey.max()) for grey in map(_luma, bands)], np.float64)
+    if not np.isfinite(extremes).all():
+        raise ImageError("the image holds NaN or infinite values")
+    low, scale = extremes.min(), 255 / (np.ptp(extremes) or 1)
+    return _joined((_luma(band).astype(np.float64) - low) * scale for band in bands)
+
+
+def _joined(bands: Iterable[NDArray[Any]]) -> Grey:
+    return np.ascontiguousarray(np.concatenate([np.rint(b).astype(np.uint8) for b in bands]))
+
+
+def _luma(array: NDArray[Any]) -> NDArray[Any]:
+    if array.ndim == 2:
+        return array
+    return array[..., 0] if array.shape[2] == 1 else np.asarray(array[..., :3] @ _LUMA)

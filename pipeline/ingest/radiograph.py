@@ -14,16 +14,27 @@ Grey = NDArray[np.uint8]
 
 WORKING_SIZE = 1024
 MAX_PIXELS = 64_000_000  # a 43 cm detector at 0.1 mm has 18.5 million
+MAX_DECODED_BYTES = 128 * 2**20
 
 
-def check_pixel_count(rows: int, columns: int) -> None:
+def check_pixel_count(rows: int, columns: int, bytes_per_pixel: int = 1) -> None:
     """Refuse an image by its declared size, before it is decoded."""
     if rows * columns > MAX_PIXELS:
         raise ImageError(
             f"the image is {columns} x {rows} pixels; the limit is {MAX_PIXELS:,} in all"
         )
+    if rows * columns * bytes_per_pixel > MAX_DECODED_BYTES:
+        raise ImageError(
+            f"the image is {columns} x {rows} pixels of {bytes_per_pixel} bytes; "
+            f"the limit is {MAX_DECODED_BYTES >> 20} MiB in all"
+        )
     if rows < 1 or columns < 1:
         raise ImageError("the image has no rows or no columns")
+
+
+def check_frame_count(frames: int) -> None:
+    if frames > 1:
+        raise ImageError(f"the image has {frames} frames, and a radiograph has one")
 
 
 def resize(image: Grey, width: int, height: int) -> Grey:
@@ -35,13 +46,16 @@ def resize(image: Grey, width: int, height: int) -> Grey:
 
 @dataclass(frozen=True, eq=False)
 class Radiograph:
-    """8-bit grey pixels as a viewer shows them, at their own size, with no identifiers."""
+    """8-bit grey pixels as a viewer shows them, with no identifiers.
+
+    They have the file's own rows and columns, unless its pixels were not square.
+    """
 
     pixels: Grey
     has_burned_in_text: bool = False
     """As far as its header says."""
     notes: tuple[str, ...] = ()
-    """What the file asked for and was not applied, such as a window. No note quotes the header."""
+    """What was not applied as the file states it, such as a window. No note quotes the header."""
 
     @cached_property
     def _working(self) -> Grey:

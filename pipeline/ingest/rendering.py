@@ -1,62 +1,69 @@
-"""Stored values to the grey levels that a viewer shows (PS3.3 C.11)."""
+"""A DICOM image as a viewer shows it (PS3.4 N.2)."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
-from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
+from pydicom.pixels import apply_color_lut
 
 from pipeline.base.errors import ImageError
-from pipeline.ingest.decoding import stored_values
+from pipeline.ingest.decoding import photometric_interpretation, stored_values
+from pipeline.ingest.faults import damage_reported_as
+from pipeline.ingest.greyscale import grey_levels
+from pipeline.ingest.header import header_integer
 from pipeline.ingest.pictures import from_array
-from pipeline.ingest.radiograph import Grey
-
-Levels = NDArray[np.float64]
-
-# A window that turns more of the picture than this into pure black or white is ignored.
-_USELESS_WINDOW_SHARE = 0.75
+from pipeline.ingest.proportions import pixel_aspect, with_square_pixels
+from pipeline.ingest.radiograph import Grey, check_pixel_count
+from pipeline.ingest.shutters import Mask, read_shutter
 
 
-def render(dataset: Dataset) -> Grey:
-    try:
-        stored = stored_values(dataset)
-        if dataset.PhotometricInterpretation == "PALETTE COLOR":
-            return from_array(apply_color_lut(stored, dataset))
-        return from_array(stored) if stored.ndim == 3 else _render_grey(stored, dataset)
-    except ImageError:
-        raise
-    except Exception as error:  # pydicom parses lazily, so a malformed element fails here
-        raise ImageError(
-            f"the header's pixel description or look-up tables are malformed "
-            f"({type(error).__name__})"
-        ) from error
+def render(dataset: Dataset, notes: list[str] | None = None) -> Grey:
+    """Whatever cannot be applied as the header states it is added to `notes`."""
+    notes = [] if notes is None else notes
+    # pydicom parses lazily, so a malformed element fails here.
+    with damage_reported_as("the header's pixel description or look-up tables are malformed"):
+        stored = stored_values(dataset, notes)
+        aspect = pixel_aspect(dataset, notes)
+        shutter = read_shutter(dataset, stored.shape, aspect, notes)
+        if photometric_interpretation(dataset) == "PALETTE COLOR":
+            pixels = _render_palette(stored, dataset)
+        elif stored.ndim == 3:
+            pixels = from_array(stored)
+        else:
+            pixels = _render_grey(stored, shutter.visible if shutter else None, dataset, notes)
+        if shutter:
+            pixels[~shutter.visible] = shutter.grey
+        return with_square_pixels(pixels, aspect)
 
 
-def _render_grey(stored: NDArray[Any], dataset: Dataset) -> Grey:
-    """Transform each distinct value once, then look every pixel up."""
+def _render_palette(stored: NDArray[Any], dataset: Dataset) -> Grey:
+    check_pixel_count(len(stored), stored.shape[1], bytes_per_pixel=6)
+    if "RedPaletteColorLookupTableData" not in dataset:  # segments can expand without limit
+        raise ImageError("the colour palette is missing or segmented, which is not supported")
+    return from_array(apply_color_lut(stored, dataset))
+
+
+def _render_grey(
+    stored: NDArray[Any], visible: Mask | None, dataset: Dataset, notes: list[str]
+) -> Grey:
+    """Transform each distinct value once, then look every pixel up.
+
+    Padding and what a shutter hides are no part of the picture, and do not affect its scaling.
+    """
     if stored.dtype.itemsize <= 2:
-        low = int(stored.min())
-        index = stored if low >= 0 else stored.astype(np.int32) - low
-        counts = _counts(index)
-        values = np.arange(len(counts)) + min(low, 0)
+        low = min(int(stored.min()), 0)
+        index = stored.astype(np.int32) - low if low else stored
+        values = np.arange(int(index.max()) + 1) + low
     else:
-        values, index, counts = np.unique(stored, return_inverse=True, return_counts=True)
-
-    padding = _is_padding(values, dataset)
-    picture = (counts > 0) & ~padding
+        values, index = np.unique(stored, return_inverse=True)
+    shown = index if visible is None else index.reshape(visible.shape)[visible]
+    counts = np.asarray(sum(np.bincount(part, minlength=len(values)) for part in _pieces(shown)))
+    picture = (counts > 0) & ~_is_padding(values, stored.dtype, dataset)
     if not picture.any():
         return np.zeros(stored.shape, np.uint8)
-    modality = np.asarray(apply_modality_lut(values, dataset), np.float64)
-    levels = _voi(modality, dataset)
-    if levels is None or _clips_the_picture(levels[picture], counts[picture]):
-        levels = (modality - modality[picture].min()) / (np.ptp(modality[picture]) or 1)
-    # PS3.3 C.8.11.3.1.2: INVERSE restates MONOCHROME1, and is no second inversion.
-    if dataset.PhotometricInterpretation == "MONOCHROME1":
-        levels = 1 - levels
-    table = np.rint(np.clip(levels, 0, 1) * 255).astype(np.uint8)
-    table[padding] = 0
+    table = np.zeros(len(values), np.uint8)
+    table[picture] = np.rint(grey_levels(values[picture], counts[picture], dataset, notes) * 255)
     pixels = np.empty(stored.shape, np.uint8)
     for part, out in zip(_pieces(index), _pieces(pixels), strict=True):
         table.take(part, out=out, mode="clip")
@@ -68,48 +75,11 @@ def _pieces(image: NDArray[Any]) -> list[NDArray[Any]]:
     return np.array_split(image.reshape(-1), image.size // 2**16 + 1)
 
 
-def _counts(index: NDArray[Any]) -> NDArray[np.int64]:
-    length = int(index.max()) + 1
-    return np.asarray(sum(np.bincount(part, minlength=length) for part in _pieces(index)))
-
-
-def _is_padding(values: NDArray[Any], dataset: Dataset) -> NDArray[np.bool_]:
-    first = dataset.get("PixelPaddingValue")
-    if not isinstance(first, int):
+def _is_padding(values: NDArray[Any], cell: np.dtype[Any], dataset: Dataset) -> Mask:
+    stated = [header_integer(dataset, f"PixelPadding{name}") for name in ("Value", "RangeLimit")]
+    if stated[0] is None:
         return np.zeros(len(values), bool)
-    limit = dataset.get("PixelPaddingRangeLimit")
-    low, high = sorted((first, limit if isinstance(limit, int) else first))
-    return (values >= low) & (values <= high)
-
-
-def _voi(modality: Levels, dataset: Dataset) -> Levels | None:
-    """The first VOI LUT or window, scaled to [0, 1] by its nominal range."""
-    if dataset.get("VOILUTSequence"):
-        bits = dataset.VOILUTSequence[0].LUTDescriptor[2]
-        looked_up = apply_voi(np.rint(modality).astype(np.int64), dataset)
-        return np.asarray(looked_up / (2**bits - 1), np.float64)
-    centre, width = _first(dataset, "WindowCenter"), _first(dataset, "WindowWidth")
-    if centre is None or width is None or width <= 0:
-        return None
-    function = str(dataset.get("VOILUTFunction") or "LINEAR").upper()
-    if function == "SIGMOID":
-        return np.asarray((1 + np.tanh(2 * (modality - centre) / width)) / 2)
-    if function != "LINEAR_EXACT" and width > 1:
-        centre, width = centre - 0.5, width - 1
-    return np.clip((modality - centre) / width + 0.5, 0, 1)
-
-
-def _first(dataset: Dataset, keyword: str) -> float | None:
-    try:
-        value = dataset.get(keyword)
-        number = float(value[0] if isinstance(value, MultiValue) else value)
-    except (TypeError, ValueError):
-        return None
-    return number if np.isfinite(number) else None
-
-
-def _clips_the_picture(levels: Levels, counts: NDArray[Any]) -> bool:
-    # The lowest and highest stored values are borders and labels, which any window clips.
-    levels, counts = levels[1:-1], counts[1:-1]
-    clipped = (levels < 1 / 255) | (levels > 254 / 255)
-    return bool(counts[clipped].sum() > _USELESS_WINDOW_SHARE * counts.sum())
+    # Devices write US where the pixels are signed, and SS where they are not.
+    lowest = -(2**15) if cell.kind == "i" else 0
+    ends = [(end - lowest) % 2**16 + lowest for end in stated if end is not None]
+    return (values >= min(ends)) & (values <= max(ends))

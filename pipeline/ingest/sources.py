@@ -12,6 +12,7 @@ from pydicom import Dataset
 
 from pipeline.base.errors import DataError, ImageError
 from pipeline.ingest.dicom_file import read_dicom, with_transfer_syntax
+from pipeline.ingest.faults import raise_if_machine_fault
 from pipeline.ingest.header import header_text
 from pipeline.ingest.pictures import from_array, read_picture
 from pipeline.ingest.radiograph import Radiograph
@@ -41,7 +42,9 @@ class Source:
             raise ImageError(self.fault)
         if isinstance(self.content, Dataset):
             marked = header_text(self.content, "BurnedInAnnotation").upper() not in ("", "NO")
-            return Radiograph(render(self.content), marked)
+            notes: list[str] = []
+            pixels = render(self.content, notes)
+            return Radiograph(pixels, marked, tuple(dict.fromkeys(notes)))
         if isinstance(self.content, Path):
             return Radiograph(read_picture(self.content))
         return Radiograph(from_array(self.content))
@@ -105,6 +108,7 @@ def _first_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(132)
     except OSError as error:
+        raise_if_machine_fault(error)
         raise ImageError(f"the file cannot be opened: {error.strerror}") from error
 
 

@@ -3,6 +3,7 @@ from pydicom import Dataset, uid
 
 from pipeline.ingest.eligibility import check_header
 from pipeline.ingest.eligibility_rules import EligibilityRules
+from tests.pipeline.ingest.odd import written
 
 CHEST = {"BodyPartExamined": "CHEST"}
 CAPTURE = {"SOPClassUID": uid.SecondaryCaptureImageStorage}
@@ -43,6 +44,10 @@ def judged(attributes, rules=None):
         ({**CHEST, "PatientOrientation": ["P", "F"]}, "other_view"),
         ({"SeriesDescription": "Thorax seitlich"}, "other_view"),
         ({"BodyPartExamined": "HIP", "StudyDescription": "Chest and hip"}, "other_body_part"),
+        ({"BodyPartExamined": "ABDOMEN", "StudyDescription": "XR CHEST AP"}, "ask the pixels"),
+        ({"BodyPartExamined": "SKULL", "ProtocolName": "Thorax pa"}, "ask the pixels"),
+        ({"ProtocolName": "Knee", "RequestedProcedureDescription": "CXR"}, "ask the pixels"),
+        ({"BodyPartExamined": "KNEE", "StudyDescription": "Trauma"}, "other_body_part"),
         ({"StudyDescription": "Épaule gauche"}, "other_body_part"),
         ({"SeriesDescription": "Thoracic spine AP"}, "other_body_part"),
         ({"SOPClassUID": uid.CTImageStorage, **CHEST}, "not_a_radiograph"),
@@ -70,3 +75,21 @@ def test_a_site_can_change_the_rules():
     rules = EligibilityRules(minimum_age=16, other_part_words=("polvi",))
     assert judged({"PatientAge": "017Y"}, rules) == "ask the pixels"
     assert judged({"SeriesDescription": "Polvi AP"}, rules) == "other_body_part"
+
+
+@pytest.mark.parametrize(
+    ("character_set", "codec", "keyword", "word", "cause"),
+    [
+        (b"ISO_IR 144", "iso8859_5", "ViewPosition", "БОКОВАЯ", "other_view"),
+        (b"ISO_IR 192", "utf-8", "ViewPosition", "боковых", "other_view"),
+        (b"GB18030", "gb18030", "ViewPosition", "侧位", "other_view"),
+        (b"\\ISO 2022 IR 87", "iso2022_jp", "ViewPosition", "側面", "other_view"),
+        (b"ISO_IR 192", "utf-8", "BodyPartExamined", "SCHÄDEL", "other_body_part"),
+        (b"ISO_IR 100", "latin-1", "BodyPartExamined", "ÉPAULE", "other_body_part"),
+    ],
+)
+def test_a_code_string_is_read_in_the_files_character_set(
+    character_set, codec, keyword, word, cause
+):
+    header = written(SpecificCharacterSet=character_set, **{keyword: word.encode(codec)})
+    assert check_header(header, EligibilityRules()).skip.cause == cause

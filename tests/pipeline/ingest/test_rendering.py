@@ -10,12 +10,9 @@ from pipeline.base.errors import ImageError
 from pipeline.ingest.radiograph import resize
 from pipeline.ingest.rendering import render
 from pipeline.ingest.sources import open_source
+from tests.pipeline.ingest.odd import worst
 from tests.support import needs
 from tests.support.films import frontal, saved, twelve_bit
-
-
-def worst(a, b):
-    return abs(a.astype(int) - b).max()
 
 
 def test_rg1_renders_as_dcmtk_does(tmp_path):
