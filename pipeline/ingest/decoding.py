@@ -38,6 +38,7 @@ DECODABLE_SYNTAXES = (
     uid.JPEGBaseline8Bit,
 )
 
+_END_OF_IMAGE = b"\xff\xd9"
 _GDCM_SECONDS = 30
 _GDCM_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
 _PLUGINS = {
@@ -116,6 +117,8 @@ def _add_checked_frame(image: Dataset, encapsulated: bytes, shape: Shape) -> Non
         precision = check_codestream(frame, shape)
         if syntax in _GDCM_SYNTAXES:  # it would clear the bits above Bits Stored
             image.BitsStored = min(max(precision, image.BitsStored), image.BitsAllocated)
+    if syntax in uid.JPEGLSTransferSyntaxes:
+        frame += _END_OF_IMAGE  # without one, CharLS takes seconds to give up on a cut stream
     image.add_new("PixelData", "OB", encapsulate([frame]))
 
 

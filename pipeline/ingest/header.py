@@ -112,7 +112,8 @@ def header_date(header: Dataset, keyword: str) -> date | None:
 
 
 def _date_and_rest(text: str) -> tuple[date | None, str]:
-    if stated := re.match(r"(\d{4})[.-]?(\d\d)[.-]?(\d\d)[T ]?", text):
+    """Years such as 0001 and 9999 are how software says "unknown"."""
+    if stated := re.match(r"((?:1[89]|2\d)\d\d)[.-]?(\d\d)[.-]?(\d\d)[T ]?", text):
         with suppress(ValueError):
             return date(*map(int, stated.groups())), text[stated.end() :]
     return None, ""
@@ -159,8 +160,8 @@ def _acquisition(day: date, clock: str, zone: tzinfo | None) -> Acquisition:
     hour, minute, second = map(int, stated.groups("0")) if stated else (23, 59, 59)
     moment = datetime.combine(day, time(hour, minute, second))
     if zone is None:
-        # The offset on that day, summer time included. The system knows none for year 1 or 9999.
-        zone = (moment if 1970 < day.year < 3000 else datetime.now()).astimezone().tzinfo
+        # The offset on that day, summer time included. Not every system knows it before 1970.
+        zone = (moment if day.year > 1970 else datetime.now()).astimezone().tzinfo
     return Acquisition(moment.replace(tzinfo=zone), has_time=bool(stated))
 
 

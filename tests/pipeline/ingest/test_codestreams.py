@@ -3,6 +3,7 @@
 import io
 import struct
 
+import jpeg_ls
 import numpy as np
 import pytest
 from PIL import Image
@@ -107,6 +108,17 @@ def test_a_jp2_box_of_no_length_is_no_endless_loop(refused):
     """Found by fuzzing."""
     wrapped = by_pillow(FLAT, "JPEG2000")
     refused(holding(J2K, wrapped[:12] + bytes(8) + wrapped[12:]), "damaged")
+
+
+def test_a_cut_jpeg_ls_stream_reaches_its_decoder_with_an_end(chest, monkeypatch):
+    """Found by fuzzing: 254 bytes with no end marker held the decoder for five seconds."""
+    (image := frontal(chest)).compress(JPEG_LS)
+    cut, given = next(generate_frames(image.PixelData))[:20_000], []
+    decode = jpeg_ls.decode_pixel_data
+    monkeypatch.setattr(jpeg_ls, "decode_pixel_data", lambda s: decode(given.append(s) or s))
+    with pytest.raises(ImageError, match="cut off"):
+        render(holding(JPEG_LS, cut, pixels=chest))
+    assert given == [cut + b"\xff\xd9"]
 
 
 def test_a_header_that_asks_too_much(refused):
