@@ -47,7 +47,7 @@ class LookupTable:
         if first >= 2**15:
             first = max(first, first - 2**16, key=lambda f: min(high, f + length) - max(low, f))
         places = np.clip(np.rint(inputs) - float(first), 0, length - 1)
-        return self.entries[places.astype(np.intp)].astype(np.float64)
+        return np.asarray(self.entries[places.astype(np.intp)], np.float64)
 
 
 def read_table(item: Dataset, *, big_endian: bool) -> LookupTable:

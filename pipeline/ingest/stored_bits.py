@@ -20,7 +20,7 @@ def at_low_bits(
     if fits_low and (cells & (2**shift - 1)).any():
         notes.append("High Bit was not applied: the pixels are stored in the low bits.")
         return cells
-    return cells >> shift
+    return np.asarray(cells >> shift)
 
 
 def without_unused_bits(
