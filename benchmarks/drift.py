@@ -13,11 +13,7 @@ ORDERS = 50
 
 def judged(pipeline: Pipeline, paths: Sequence[Path]) -> list[Film]:
     cases = map(pipeline.run, paths)
-    return [
-        Film(case.first_verdict.outcome, case.out_of_distribution, case.first_verdict.probability)
-        for case in cases
-        if case.signals
-    ]
+    return [Film(case.verdicts, case.out_of_distribution) for case in cases if case.signals]
 
 
 def first_alert(expected: Expected, stream: Sequence[Film], start: int = 0) -> int | None:

@@ -23,7 +23,7 @@ from node.demo.archive import running_archive
 from node.demo.modality import push, wrap_as_dx
 from node.ledger.backlog import is_idle
 from node.ledger.database import existing_ledger
-from node.ledger.overview import finished_cases
+from node.ledger.records import finished_runs
 
 SENDERS = 4
 _ACTIVITY = r"received|stored at| in \d+\.\d+ s"
@@ -97,7 +97,7 @@ def run(folder: Path, images: int, kills: int, seed: int = 0) -> Tally:
             ledger = existing_ledger(folder / "data")
             while not is_idle(ledger) and node.process.poll() is None:
                 node.wait_for(_ACTIVITY, node.count(_ACTIVITY) + 1, 2)
-            tally.outcomes.update(case.outcome for case in finished_cases(ledger))
+            tally.outcomes.update(run.lead.outcome for run in finished_runs(ledger) if run.lead)
         finally:
             given_up.set()
             permits.release(images)

@@ -1,6 +1,7 @@
-"""The ledger's everyday queries with a thousand cases, and with a million."""
+"""Migrating a ledger, and its everyday queries then: `python -m benchmarks.ledger_scale [CASES]`."""
 
 import statistics
+import sys
 import tempfile
 import time
 import uuid
@@ -8,62 +9,38 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
 from benchmarks import data
+from benchmarks.old_ledger import write_old_ledger
 from node.config.console import ConsoleSettings
 from node.config.sections import Config, NodeSettings
 from node.console.app import console_app
 from node.ledger.arrivals import Arrival
 from node.ledger.cases import Cases, Completion, Planned
-from node.ledger.database import open_ledger
+from node.ledger.database import FILE, open_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.search import find_cases
 from node.ledger.status import node_status
 from node.ledger.tables import DeliveryState
 from node.operations.drift import Expected
-from pipeline.base.verdict import Cause, Outcome, Verdict
-
-_APART_SECONDS = 86.4  # a thousand films a day, so both ledgers have the same last day
-_PAST = """
-INSERT INTO cases (id, received_at, sender, origin, device, fingerprint, subject, syntax, instance_uid,
-    study_uid, patient_id, accession, shadow, may_repeat, kept, state, attempt, crashes, priority)
-WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count)
-SELECT lower(hex(randomblob(16))), :now - (:count - i) * :apart, 'ROOM', '', 'ROOM ' || (i % 3),
-    hex(randomblob(32)), '', '', '2.25.' || random(), '2.25.' || random(), 'P' || i, 'A' || i, 0, 0,
-    iif((:count - i) * :apart < 30 * 86400, 'everything', 'identifiers'), 'done', 1, 0, min(i % 10, 1)
-    + 3 * (i % 10 > 1)
-FROM n;
-INSERT INTO results (case_id, finished_at, outcome, cause, reason, probability, out_of_distribution,
-    calibration)
-SELECT id, received_at, CASE priority WHEN 0 THEN 'positive' WHEN 1 THEN 'abstain' ELSE 'negative' END,
-    'accepted', '', 0.05, 0, :calibration FROM cases;
-INSERT INTO deliveries (case_id, destination, item, state, failures, refusals, waiting_since, due_at, detail)
-SELECT id, 'pacs', 'report', 'stored', 0, 0, received_at, received_at, '' FROM cases;
-INSERT INTO events (at, action, case_id, party, detail)
-SELECT received_at, 'received', id, '', '' FROM cases;
-INSERT INTO tallies (week, device, negative)
-SELECT floor((received_at - 345600) / 604800), device, count(*) FROM cases GROUP BY 1, 2
-"""
+from pipeline.base.verdict import JUDGED, Cause, Outcome, Urgency, Verdict
 
 
 def queries(folder: Path, count: int) -> dict[str, Callable[[], object]]:
-    folder.mkdir()
-    ledger = open_ledger(folder)
     config = Config(node=NodeSettings(data_dir=folder, port=0), console=ConsoleSettings())
-    values = {"count": count, "now": time.time(), "apart": _APART_SECONDS}
-    with ledger.begin() as db:
-        db.exec_driver_sql("PRAGMA cache_size=-1000000")
-        for statement in _PAST.split(";"):
-            db.execute(
-                sa.text(statement), values | {"calibration": Expected.of(config.triage).calibration}
-            )
-    ledger.dispose()
-    cases, deliveries = Cases(ledger), Deliveries(ledger)
-    done = Completion(
-        Verdict(Outcome.NEGATIVE, Cause.ACCEPTED, ""), outbox=[Planned("pacs", "report")]
+    write_old_ledger(folder, count, Expected.of(config.triage).calibration)
+    size, wall, cpu = (folder / FILE).stat().st_size, time.monotonic(), time.process_time()
+    ledger = open_ledger(folder)
+    print(
+        f"Migrated {count:,} cases in {time.monotonic() - wall:.0f} s, "
+        f"{time.process_time() - cpu:.0f} s of them on the processor. "
+        f"The ledger grew from {size >> 20} to {(folder / FILE).stat().st_size >> 20} MiB."
     )
+    cases, deliveries = Cases(ledger), Deliveries(ledger)
+    verdicts = {"edema": Verdict(Outcome.NEGATIVE, Cause.ACCEPTED, "")}
+    outbox = [Planned("pacs", "report")]
+    done = Completion(JUDGED, verdicts, Urgency.ROUTINE, "edema", "edema", outbox)
 
     def work() -> None:
         lease = cases.claim("worker", 60)
@@ -98,10 +75,11 @@ def queries(folder: Path, count: int) -> dict[str, Callable[[], object]]:
 
 
 if __name__ == "__main__":
+    most = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     with tempfile.TemporaryDirectory() as scratch:
-        ledgers = [queries(Path(scratch, str(count)), count) for count in (1000, 1_000_000)]
+        ledgers = [queries(Path(scratch, str(count)), count) for count in (1000, most)]
         times: dict[str, tuple[list[float], ...]] = {name: ([], []) for name in ledgers[0]}
-        for _ in range(100):
+        for _ in range(25):
             for name, both in times.items():
                 for ledger_queries, taken in zip(ledgers, both, strict=True):
                     started = time.perf_counter()
@@ -109,7 +87,7 @@ if __name__ == "__main__":
                     taken.append(1000 * (time.perf_counter() - started))
     medians = {name: [statistics.median(taken) for taken in both] for name, both in times.items()}
     data.print_table(
-        ("Query", "1,000 cases", "1,000,000", "Ratio"),
+        ("Query", "1,000 cases", f"{most:,}", "Ratio"),
         (
             (name, f"{few:.2f} ms", f"{many:.2f} ms", f"{many / few:.2f}")
             for name, (few, many) in medians.items()

@@ -7,6 +7,11 @@ groups:
         for: 5m
         annotations:
           summary: The node is down or cannot take images. Open /readyz, or run atcxr doctor.
+      - alert: AtcxrWorkFailing
+        expr: atcxr_cases_put_back > 0
+        for: 2m
+        annotations:
+          summary: A fault of the node keeps images from being assessed. Open /readyz, and read the log.
       - alert: AtcxrBacklog
         expr: atcxr_oldest_case_seconds > 300
         for: 5m
@@ -19,7 +24,7 @@ groups:
       - alert: AtcxrResultsParked
         expr: atcxr_deliveries_parked > 0
         annotations:
-          summary: "{{ $labels.destination }} refused results. Mend the cause, then run atcxr retry."
+          summary: "{{ $labels.destination }} refused results. Fix the cause, then run atcxr retry."
       - alert: AtcxrDiskLow
         expr: atcxr_disk_free_bytes < 5e9
         annotations:
@@ -29,6 +34,10 @@ groups:
         for: 1h
         annotations:
           summary: No image has arrived for half a day. Check the PACS's forwarding rule.
+      - alert: AtcxrThresholdsOutdated
+        expr: atcxr_thresholds_outdated == 1
+        annotations:
+          summary: The site profile's thresholds are for an earlier bundle. Run atcxr calibrate again.
       - alert: AtcxrDrift
         expr: atcxr_drift_alerts > 0
         annotations:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pipeline.base.errors import describe
 
+_FRAMES = 12
 _OURS = ("node", "dicom_out", "pipeline")
 _QUOTING = (
     "pydicom",
@@ -77,9 +78,13 @@ def configure_logging(level: int = logging.INFO) -> None:
     threading.excepthook = _log_without_text
 
 
+def with_frames(error: BaseException) -> str:
+    """An error and where it came from, innermost first. Its message could quote a header."""
+    frames = traceback.extract_tb(error.__traceback__)[::-1][:_FRAMES]
+    places = (f"{'/'.join(Path(f.filename).parts[-2:])}:{f.lineno} in {f.name}" for f in frames)
+    return ", from ".join([describe(error), *places])
+
+
 def _log_without_text(crash: threading.ExceptHookArgs) -> None:
-    last = traceback.extract_tb(crash.exc_traceback)[-1]
-    what = describe(crash.exc_value or crash.exc_type())
-    logging.getLogger(__name__).error(
-        "a thread ended at %s:%s: %s", Path(last.filename).name, last.lineno, what
-    )
+    error = crash.exc_value or crash.exc_type()
+    logging.getLogger(__name__).error("a thread ended: %s", with_frames(error))

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from node.config.sections import Config
-from node.console.keeper import ConsoleKeeper
+from node.config.warnings import config_warnings
+from node.console.supervisor import ConsoleSupervisor
 from node.delivery.outbox import Outbox
 from node.delivery.senders import sender_for
 from node.intake.admission import Admission
@@ -21,14 +22,13 @@ from node.ledger.backlog import is_idle
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
-from node.operations.config_warnings import config_warnings
 from node.operations.drift import Expected
 from node.operations.drift_watch import DriftWatch
 from node.operations.retention import Retention
 from node.storage.data_folder import own_data_folder, same_folder
 from node.storage.spool import Spool
 from node.threads import threads
-from node.workers.pool import WorkerKeeper
+from node.workers.pool import WorkerSupervisor
 from pipeline.triage_settings import check_files
 
 if TYPE_CHECKING:
@@ -40,10 +40,10 @@ _CLUSTER_RECHECK_SECONDS = 0.2  # a worker on another host cannot wake an outbox
 
 
 @dataclass(frozen=True)
-class Node:
+class RunningNode:
     port: int
     ledger: sa.Engine
-    workers: "Sequence[WorkerKeeper | Hints]"
+    workers: "Sequence[WorkerSupervisor | Hints]"
     committed: threading.Condition
     console_url: str | None
 
@@ -56,7 +56,7 @@ class Node:
 
 
 @contextmanager
-def running_node(config: Config) -> Iterator[Node]:
+def running_node(config: Config) -> Iterator[RunningNode]:
     """On the way out, intake stops, and the work in hand is finished."""
     check_files(config.triage)  # a worker would fail on these too, but only in the log
     for warning in config_warnings(config):
@@ -120,23 +120,23 @@ def running_node(config: Config) -> Iterator[Node]:
         console = None
         if config.console:
             listening = config.node.model_copy(update={"port": scp.port})
-            console = ConsoleKeeper(config.model_copy(update={"node": listening}))
+            console = ConsoleSupervisor(config.model_copy(update={"node": listening}))
             stack.callback(console.close)
             loops.append(console.run)
         stack.enter_context(threads([*loops, scp.run], wake=_calling(on_result, on_waiting)))
-        yield Node(scp.port, ledger, workers, committed, console.url if console else None)
+        yield RunningNode(scp.port, ledger, workers, committed, console.url if console else None)
 
 
 def _workers(
     config: Config, cases: Cases, on_result: Callable[[], None]
-) -> "Sequence[WorkerKeeper | Hints]":
+) -> "Sequence[WorkerSupervisor | Hints]":
     if config.cluster:
         from node.workers.hints import Hints
 
         return [Hints(config.cluster, cases.engine)]
     cases.release(crashed=False)  # whoever holds a lease is a worker of our last run
     return [
-        WorkerKeeper(f"worker-{n + 1}", config, cases, on_result)
+        WorkerSupervisor(f"worker-{n + 1}", config, cases, on_result)
         for n in range(config.node.workers)
     ]
 

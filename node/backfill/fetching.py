@@ -9,11 +9,11 @@ from pynetdicom import evt
 
 from node.backfill.finding import Series
 from node.config.sections import NodeSettings
-from node.delivery.sender import UnreachableError
 from node.intake.admission import Admission
 from node.intake.scp import OUT_OF_RESOURCES, SUCCESS, TOO_LARGE, StorageScp
-from node.net.association import Caller
+from node.net.association import Scu
 from node.net.entity import STUDY_ROOT_GET, STUDY_ROOT_MOVE
+from node.net.trouble import UnreachableError
 from node.threads import threads
 from pipeline.base.errors import describe
 from pipeline.ingest.decoding import DECODABLE_SYNTAXES
@@ -26,7 +26,7 @@ _TAKEN = (*RADIOGRAPH_CLASSES, uid.DigitalXRayImageStorageForProcessing)
 _Answers = Iterable[tuple[Dataset, Dataset | None]]
 
 
-def get(pacs: Caller, admission: Admission, node: NodeSettings, series: Series) -> str | None:
+def get(pacs: Scu, admission: Admission, node: NodeSettings, series: Series) -> str | None:
     ours: list[str] = []
 
     def store(event: evt.Event) -> int:
@@ -57,14 +57,14 @@ def get(pacs: Caller, admission: Admission, node: NodeSettings, series: Series) 
 
 
 @contextmanager
-def moving(pacs: Caller, admission: Admission, receiver: NodeSettings) -> Iterator[Fetch]:
+def moving(pacs: Scu, admission: Admission, receiver: NodeSettings) -> Iterator[Fetch]:
     """The images come to a receiver of our own. At the node's they would be live cases."""
     scp = StorageScp(receiver, admission, port_setting="--move-port")
     with threads([scp.run]):
         yield partial(_move, pacs, receiver.ae_title)
 
 
-def _move(pacs: Caller, title: str, series: Series) -> str | None:
+def _move(pacs: Scu, title: str, series: Series) -> str | None:
     with pacs.association([STUDY_ROOT_MOVE]) as association:
         if not association.is_established:
             raise UnreachableError(f"{pacs.name} does not offer C-MOVE; leave out --move-to")
@@ -73,7 +73,7 @@ def _move(pacs: Caller, title: str, series: Series) -> str | None:
     return problem and f"{problem}; check that it knows and reaches --move-to at --move-port"
 
 
-def _problem(pacs: Caller, answers: _Answers) -> str | None:
+def _problem(pacs: Scu, answers: _Answers) -> str | None:
     last = [Dataset(), *(answer for answer, _ in answers)][-1]
     if (status := last.get("Status")) is None:
         raise UnreachableError(

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from pydicom import Dataset
 from pynetdicom.association import Association
+from pynetdicom.status import STATUS_PENDING, code_to_category
 
 from node.backfill.wanted import Wanted
-from node.delivery.sender import UnreachableError
-from node.net.association import Caller
+from node.net.association import Scu
 from node.net.entity import STUDY_ROOT_FIND
+from node.net.trouble import UnreachableError
 from pipeline.ingest.eligibility import check_header
 from pipeline.ingest.eligibility_rules import EligibilityRules
 from pipeline.ingest.header import header_text
@@ -25,7 +26,6 @@ _SERIES_KEYS = (
     *("SeriesInstanceUID", "Modality", "BodyPartExamined", "SeriesDescription", "ProtocolName"),
     "ManufacturerModelName",
 )
-_PENDING = (0xFF00, 0xFF01)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Series:
         )
 
 
-def chest_series(pacs: Caller, wanted: Wanted, rules: EligibilityRules) -> list[list[Series]]:
+def chest_series(pacs: Scu, wanted: Wanted, rules: EligibilityRules) -> list[list[Series]]:
     """For each study, the series that may hold a frontal chest. Triage looks again at each image."""
     with pacs.association([STUDY_ROOT_FIND]) as association:
         query = _query("STUDY", _STUDY_KEYS, **{wanted.keyword: wanted.value})
@@ -50,7 +50,7 @@ def chest_series(pacs: Caller, wanted: Wanted, rules: EligibilityRules) -> list[
         ]
 
 
-def can_be_queried(pacs: Caller) -> bool:
+def can_be_queried(pacs: Scu) -> bool:
     try:
         chest_series(pacs, Wanted("", "AccessionNumber", "ATCXR-CHECK"), EligibilityRules())
     except UnreachableError:
@@ -59,7 +59,7 @@ def can_be_queried(pacs: Caller) -> bool:
 
 
 def _series(
-    association: Association, pacs: Caller, study: Dataset, rules: EligibilityRules
+    association: Association, pacs: Scu, study: Dataset, rules: EligibilityRules
 ) -> Iterator[Series]:
     modalities = set(header_text(study, "ModalitiesInStudy").upper().split())
     if modalities and modalities.isdisjoint(map(str.upper, rules.modalities)):
@@ -88,7 +88,7 @@ def _query(level: str, asked: Sequence[str], **matched: str) -> Dataset:
     return query
 
 
-def _find(association: Association, pacs: Caller, query: Dataset) -> list[Dataset]:
+def _find(association: Association, pacs: Scu, query: Dataset) -> list[Dataset]:
     established = association.is_established
     answers = list(association.send_c_find(query, STUDY_ROOT_FIND)) if established else []
     if (status := answers[-1][0].get("Status") if answers else None) != 0:
@@ -98,4 +98,8 @@ def _find(association: Association, pacs: Caller, query: Dataset) -> list[Datase
             else f"ended our C-FIND with status {status:04X}"
         )
         raise UnreachableError(f"{pacs.name} {how}; allow our AE title to query and retrieve there")
-    return [found for answer, found in answers if found and answer.get("Status") in _PENDING]
+    return [
+        found
+        for answer, found in answers
+        if found and code_to_category(answer.Status) == STATUS_PENDING
+    ]

@@ -1,4 +1,4 @@
-"""When the next past study may be fetched."""
+"""When the next study of a backfill may be fetched."""
 
 import threading
 import time
@@ -8,9 +8,10 @@ from contextlib import ExitStack
 from node.config.sections import Config
 from node.ledger.backlog import unfinished
 from node.ledger.cases import Cases
+from node.ledger.tables import Role
 from node.storage.data_folder import is_in_use
 from node.threads import threads
-from node.workers.pool import WorkerKeeper
+from node.workers.pool import WorkerSupervisor
 
 # Workers take the newest case at every second turn, so a live film waits for two of these at most.
 MOST_IN_HAND = 4
@@ -31,10 +32,10 @@ class Pacer:
         self._config, self._cases, self._stack, self._tell = config, cases, stack, tell
         self._gap, self._next = 60 / per_minute, time.monotonic()
         self._changed = threading.Event()
-        self._worker: WorkerKeeper | None = None
+        self._worker: WorkerSupervisor | None = None
 
     def give_way(self) -> None:
-        self._wait(lambda live, past: not live and past < MOST_IN_HAND)
+        self._wait(lambda live, fetched: not live and fetched < MOST_IN_HAND)
 
     def wait_for_a_turn(self) -> None:
         time.sleep(max(self._next - time.monotonic(), 0))
@@ -42,7 +43,7 @@ class Pacer:
         self._next = time.monotonic() + self._gap
 
     def wait_for_results(self) -> None:
-        self._wait(lambda _, past: not past)
+        self._wait(lambda _, fetched: not fetched)
 
     def _wait(self, clear: Callable[[int, int], bool]) -> None:
         since, told = time.monotonic(), False
@@ -56,7 +57,7 @@ class Pacer:
                 self._worker.wake.set()
             if not told and time.monotonic() - since > 30:
                 self._tell(
-                    "Waiting for workers to finish {} live and {} past cases.".format(*counts)
+                    "Waiting for workers to finish {} live and {} backfill cases.".format(*counts)
                 )
                 told = True
             self._changed.wait(_RECHECK_SECONDS)
@@ -65,7 +66,7 @@ class Pacer:
     def _start_worker(self) -> None:
         """A node that starts later may have another config, so live cases are left to it."""
         self._cases.release(crashed=False)  # whoever holds a lease is gone
-        self._worker = WorkerKeeper(
-            "backfill", self._config, self._cases, self._changed.set, past_only=True
+        self._worker = WorkerSupervisor(
+            "backfill", self._config, self._cases, self._changed.set, Role.BACKFILL
         )
         self._stack.enter_context(threads([self._worker.run], self._worker.wake.set))

@@ -18,10 +18,11 @@ from node.config.destinations import DicomDestination
 from node.config.sections import Config, NodeSettings
 from node.intake.admission import Admission
 from node.ledger.cases import Cases
-from node.ledger.database import open_ledger
+from node.ledger.counts import arrival_counts
+from node.ledger.database import open_ledger, refuse_to_migrate_under_a_node
 from node.ledger.fetched import note_fetched, was_fetched
-from node.ledger.overview import arrival_counts
-from node.net.association import Caller
+from node.ledger.tables import Role
+from node.net.association import Scu
 from node.storage.durable import make_folder
 from node.storage.spool import Spool
 from pipeline.base.errors import SettingsError
@@ -72,11 +73,12 @@ def backfill(
     spool, started = Spool(config.node.data_dir, "backfill"), time.time()
     patient = {"timeout_seconds": max(job.source.timeout_seconds, _LEAST_TIMEOUT_SECONDS)}
     asker, retriever = (
-        Caller(peer, config.node.ae_title)
+        Scu(peer, config.node.ae_title)
         for peer in (job.source, job.source.model_copy(update=patient))
     )
     with ExitStack() as stack:
         _be_the_only_one(spool, stack)
+        refuse_to_migrate_under_a_node(spool.root, config.cluster)
         ledger = open_ledger(spool.root, config.cluster)
         stack.callback(ledger.dispose)
         cases, arrived = Cases(ledger), threading.Event()
@@ -86,7 +88,7 @@ def backfill(
             cases,
             lambda: None,
             _ROOM_MULTIPLE * config.node.min_free_mb,
-            past=True,
+            role=Role.BACKFILL,
             on_admitted=arrived.set,
         )
         fetch: Fetch = partial(get, retriever, admission, config.node)
@@ -107,7 +109,7 @@ def backfill(
                     admission.require_room()
                     summary.count([_take(fetch, series, cases, arrived) for series in new])
         pacer.wait_for_results()
-        summary.outcomes = arrival_counts(ledger, started, past=True)
+        summary.outcomes = arrival_counts(ledger, started, Role.BACKFILL)
 
 
 def _take(fetch: Fetch, series: Series, cases: Cases, arrived: threading.Event) -> str | None:

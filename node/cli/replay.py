@@ -58,16 +58,16 @@ def replay(
 
 def _in_the_spool(config: Path, search: str) -> tuple[Path, Path]:
     from node.cli.ledger_access import opened
-    from node.ledger.overview import case_row
+    from node.ledger.records import get_run
     from node.ledger.search import find_cases
     from node.storage.spool import TRACE, Spool
 
     with opened(config) as (settings, ledger):
         found = find_cases(ledger, search)
-        row = case_row(ledger, found[0])
-    if len(found) > 1 or not (row and row.outcome):
+        run = get_run(ledger, found[0])
+    if len(found) > 1 or not run.screening:
         raise DataError(
             f"that matches {len(found)} cases, or one with no result; see atcxr status, and give a case ID"
         )
     spool = Spool(settings.node.data_dir)
-    return spool.results(row.id, row.attempt) / TRACE, spool.image(row.id)
+    return spool.results(run.id, run.attempt) / TRACE, spool.image(run.image_id)

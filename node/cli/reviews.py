@@ -11,7 +11,7 @@ from node.cli import options
 from node.cli.terminal import say
 
 if TYPE_CHECKING:
-    from node.ledger.reviews import ReviewedCase
+    from node.ledger.labels import ReviewedImage
 
 
 def reviews(
@@ -31,11 +31,11 @@ def reviews(
     from node.cli.ledger_access import opened, user
     from node.labels.review_table import review_table
     from node.ledger.cases import Cases
-    from node.ledger.reviews import reviewed_cases
+    from node.ledger.labels import reviewed_images
     from pipeline.datasets.labels import BIASED_SAMPLE
 
     with opened(config) as (settings, ledger):
-        reviewed = list(reviewed_cases(ledger))
+        reviewed = reviewed_images(ledger)
         Cases(ledger).note("exported", user(), "reviews and images" if images else "reviews")
     usual = os.umask(0o077)
     try:
@@ -47,15 +47,16 @@ def reviews(
         out.write_bytes(review_table(reviewed))
     finally:
         os.umask(usual)
-    say(f"Wrote {len(reviewed)} reviews to {out}. {BIASED_SAMPLE}")
+    say(f"Wrote the reviews of {len(reviewed)} images to {out}. {BIASED_SAMPLE}")
 
 
-def _is_copied(case: "ReviewedCase", data_dir: Path, images: Path) -> bool:
-    """Now, or by an earlier export."""
+def _is_copied(case: "ReviewedImage", data_dir: Path, images: Path) -> bool:
+    """Copy its image if that is usable. True if a copy is there, even an earlier export's."""
     from node.storage.spool import Spool
 
-    copy = images / case.case_id[:2] / case.case_id
+    image_id = case.run.image_id
+    copy = images / image_id[:2] / image_id
     if case.usable:
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(Spool(data_dir).image(case.case_id), copy)
+        shutil.copyfile(Spool(data_dir).image(image_id), copy)
     return copy.exists()

@@ -4,35 +4,24 @@ import json
 import time
 from dataclasses import asdict
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from node.cli import options
 from node.cli.terminal import fail, say, show_table
-from pipeline.base.errors import BundleError
+from pipeline.base.errors import BundleError, SettingsError
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
+    from node.ledger.records import RunRecord
     from node.ledger.status import Status
 
 Search = Annotated[
     str | None,
     typer.Argument(help="A case ID, accession number, patient ID, or study or instance UID."),
 ]
-_SHOWN = (
-    "state",
-    "sender",
-    "outcome",
-    "cause",
-    "reason",
-    "probability",
-    "shadow",
-    "past",
-    "predecessor_id",
-    "superseded_by",
-)
 
 
 def status(
@@ -42,6 +31,7 @@ def status(
 ) -> None:
     """Show what waits, what is parked and why; or everything about some cases."""
     from node.cli.ledger_access import opened
+    from node.ledger.reading_order import shown_role
     from node.ledger.status import node_status
     from node.operations.drift import Expected
     from node.operations.drift_watch import current_alerts
@@ -52,11 +42,12 @@ def status(
         if search is not None:
             _show_cases(ledger, search, as_json=as_json)
             return
-        now = node_status(ledger, settings.destination_names, time.time())
+        role = shown_role(settings.node.shadow)
+        now = node_status(ledger, settings.destination_names, time.time(), role)
         state, stale = running_state(config, settings, ledger)
         try:
             alerts = current_alerts(ledger, Expected.of(settings.triage), time.time())
-        except BundleError as error:
+        except (BundleError, SettingsError) as error:
             alerts = []
             fail(f"drift cannot be checked: {error}")
     running = is_in_use(settings.node.data_dir)
@@ -100,6 +91,8 @@ def _show_node(now: "Status") -> None:
         f"Cases waiting: {now.waiting}"
         + (f", the oldest for {_age(now.oldest_seconds)}" if now.waiting else "")
     )
+    if now.faults.cases:
+        say(f"Put back by a fault of the node: {now.faults.cases}. The latest: {now.faults.latest}")
     say(
         "In the last 24 hours: "
         + (", ".join(f"{n} {name}" for name, n in now.outcomes.items()) or "no cases")
@@ -112,7 +105,7 @@ def _show_node(now: "Status") -> None:
                 for q in now.destinations
             ],
         ),
-        "Parked last: mend the cause, then run atcxr retry": (
+        "Parked last: fix the cause, then run atcxr retry": (
             ("Case", "Destination", "Item", "Cause"),
             [(d.case_id, d.destination, d.item, d.detail) for d in now.parked],
         ),
@@ -130,20 +123,40 @@ def _show_node(now: "Status") -> None:
             show_table(headings, rows, title)  # type: ignore[arg-type]
 
 
-def _show_cases(ledger: "sa.Engine", search: str, *, as_json: bool) -> None:
+def _facts(run: "RunRecord") -> dict[str, Any]:
     from node.cli.ledger_access import stamp
-    from node.ledger.overview import case_row
+    from node.ledger.tables import Role
+
+    def said(verdict: object, *names: str) -> dict[str, Any]:
+        return {name: getattr(verdict, name, None) for name in names}
+
+    return {
+        "case_id": run.id,
+        "received": stamp(run.received_at),
+        "state": run.state,
+        "sender": run.sender,
+        **said(run.first_verdict, "outcome", "cause", "reason", "probability"),
+        "urgency": run.urgency,
+        "findings": {
+            key: said(verdict, "outcome", "label", "probability")
+            for key, verdict in run.verdicts.items()
+        },
+        "role": run.role,
+        "shadow": run.role is not Role.LIVE,
+        "past": run.role is Role.BACKFILL,
+        "predecessor_id": run.predecessor_id,
+        "superseded_by": run.superseded_by,
+        "fault": run.fault,
+    }
+
+
+def _show_cases(ledger: "sa.Engine", search: str, *, as_json: bool) -> None:
+    from node.ledger.records import get_run
     from node.ledger.search import find_cases
     from node.ledger.status import deliveries_of
 
     for case_id in find_cases(ledger, search):
-        row, sent = case_row(ledger, case_id), deliveries_of(ledger, case_id)
-        assert row
-        facts = {
-            "case_id": case_id,
-            "received": stamp(row.received_at),
-            **{key: getattr(row, key) for key in _SHOWN},
-        }
+        facts, sent = _facts(get_run(ledger, case_id)), deliveries_of(ledger, case_id)
         if as_json:
             typer.echo(json.dumps({**facts, "deliveries": [asdict(delivery) for delivery in sent]}))
             continue
@@ -151,9 +164,12 @@ def _show_cases(ledger: "sa.Engine", search: str, *, as_json: bool) -> None:
             "\n".join(
                 f"{key}: {round(value, 3) if isinstance(value, float) else value}"
                 for key, value in facts.items()
-                if value
+                if value and key != "findings"
             )
         )
+        if len(facts["findings"]) > 1:
+            rows = [(key, f["outcome"], f["probability"]) for key, f in facts["findings"].items()]
+            show_table(("Finding", "Outcome", "Probability"), rows)
         if sent:
             show_table(
                 ("Destination", "Item", "State", "Details"),

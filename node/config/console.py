@@ -6,8 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, IPvAnyNetwork, model_validator
 
 from node.config.tls import ServerTls
-from node.config.values import Host, Port
-from node.net.ports import from_here
+from node.config.values import Host, Port, from_here
 from pipeline.base.addresses import is_loopback
 from pipeline.base.settings import Strict
 

@@ -77,7 +77,10 @@ SECTIONS = (
     Section("[retention]", config.RetentionSettings),
     Section("[watch]", config.WatchSettings, {"path": "inbox"}),
     Section(
-        "[triage]", TriageSettings, {"bundle": "my-bundle", "site": "site.json"}, active=("mode",)
+        "[triage]",
+        TriageSettings,
+        {"bundle": "my-bundle", "site": "site.json", "all_findings": True},
+        active=("mode", "all_findings"),
     ),
     Section("[triage.eligibility]", EligibilityRules, in_starter=False),
     Section("[triage.explain]", ExplainSettings, in_starter=False),

@@ -36,3 +36,8 @@ AeTitle = Annotated[str, AfterValidator(_ae_title)]
 Host = Annotated[str, AfterValidator(_host)]
 Port = Annotated[int, BeforeValidator(_not_a_switch), Field(le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=10**8)]
+
+
+def from_here(host: str) -> str:
+    """The address at which this machine reaches a port that it listens on at `host`."""
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

@@ -9,6 +9,8 @@ from fastapi import Depends, Request
 
 from node.config.sections import Config
 from node.console.sign_in import SignIn
+from node.ledger.reading_order import shown_role
+from node.ledger.tables import Role
 from node.operations.drift import Alert, Expected
 from node.operations.drift_watch import current_alerts
 from node.storage.spool import Spool
@@ -25,6 +27,10 @@ class Backend:
     def spool(self) -> Spool:
         return Spool(self.config.node.data_dir)
 
+    @property
+    def role(self) -> Role:
+        return shown_role(self.config.node.shadow)
+
     def drift_alerts(self) -> list[Alert]:
         return current_alerts(self.ledger, self.expected, time.time())
 
@@ -38,11 +44,11 @@ def _backend(request: Request) -> Backend:
     return backend
 
 
-Node = Annotated[Backend, Depends(_backend)]
+Injected = Annotated[Backend, Depends(_backend)]
 
 
-def signed_in(request: Request, node: Node) -> str:
-    request.state.user = user = node.sign_in.user(request)
+def signed_in(request: Request, backend: Injected) -> str:
+    request.state.user = user = backend.sign_in.user(request)
     return user
 
 

@@ -8,18 +8,19 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException
 
-from node.console.backend import Backend, Node
+from node.console.backend import Backend, Injected
 from node.console.layers import Layer, available_layers
+from node.console.listed import Listed
 from node.ledger import worklist
 from node.ledger.audit import Event, read_events
 from node.ledger.cases import Cases
+from node.ledger.copies import is_skipped
 from node.ledger.deliveries import Deliveries
-from node.ledger.overview import case_row
-from node.ledger.reviews import Review, Sample, review_of, save_review
-from node.ledger.status import Delivery, deliveries_of
-from node.ledger.worklist import Listed
+from node.ledger.labels import Review, Sample, reviews_of, save_review
+from node.ledger.records import RunRecord, find_run
+from node.ledger.status import DeliveryStatus, deliveries_of
 from node.storage.spool import TRACE
-from pipeline.base.verdict import Outcome
+from pipeline.models.manifest import finding_key
 
 _OTHERS = 20
 
@@ -28,55 +29,61 @@ _OTHERS = 20
 class CaseDetail(Listed):
     trace: dict[str, Any] | None
     layers: list[Layer]
-    deliveries: list[Delivery]
+    deliveries: list[DeliveryStatus]
     review: Review | None
+    """Of the bundle's first finding."""
+    reviews: list[Review]
     other_results: list[Listed]
     """The patient's other images, and the case that this one replaced."""
     events: list[Event]
 
 
-def _found(case_id: str, node: Node) -> Listed:
-    if case_id.isalnum() and (case := worklist.one_case(node.ledger, case_id)):
-        return case
+def _found(case_id: str, backend: Injected) -> RunRecord:
+    if case_id.isalnum() and (run := find_run(backend.ledger, case_id)):
+        return run
     raise HTTPException(404, "There is no such case.")
 
 
-Found = Annotated[Listed, Depends(_found)]
+Found = Annotated[RunRecord, Depends(_found)]
 
 
-def files_of(node: Backend, case: Listed) -> tuple[Path | None, Path]:
+def files_of(backend: Backend, run: RunRecord) -> tuple[Path | None, Path]:
     """Its image, if a worker has shown that it can be decoded; and its results."""
-    row = case_row(node.ledger, case.case_id)
-    assert row
-    image = node.spool.image(row.id) if row.pixels_sha256 else None
-    return image, node.spool.results(row.id, row.attempt)
+    image = backend.spool.image(run.image_id) if run.pixels_sha256 else None
+    return image, backend.spool.results(run.id, run.attempt)
 
 
-def open_case(node: Backend, case: Listed, user: str) -> CaseDetail:
-    image, folder = files_of(node, case)
-    history = [e for e in read_events(node.ledger, case_id=case.case_id) if e.action != "viewed"]
-    Cases(node.ledger).note("viewed", user, "", case.case_id)
-    return CaseDetail(
-        **vars(case),
+def open_case(backend: Backend, run: RunRecord, user: str) -> CaseDetail:
+    image, folder = files_of(backend, run)
+    history = [e for e in read_events(backend.ledger, case_id=run.id) if e.action != "viewed"]
+    reviews = reviews_of(backend.ledger, run.image_id)
+    Cases(backend.ledger).note("viewed", user, "", run.id)
+    return CaseDetail.of(
+        run,
         trace=json.loads((folder / TRACE).read_bytes()) if (folder / TRACE).exists() else None,
         layers=available_layers(image, folder),
-        deliveries=deliveries_of(node.ledger, case.case_id),
-        review=review_of(node.ledger, case.case_id),
-        other_results=worklist.same_patient(node.ledger, case, _OTHERS),
+        deliveries=deliveries_of(backend.ledger, run.id),
+        review=reviews.get(run.first_finding or ""),
+        reviews=list(reviews.values()),
+        other_results=list(map(Listed.of, worklist.same_patient(backend.ledger, run, _OTHERS))),
         events=history,
     )
 
 
-def can_be_reviewed(case: Listed) -> bool:
-    return case.outcome not in (None, Outcome.SKIPPED) and not case.superseded_by
+def can_be_reviewed(run: RunRecord) -> bool:
+    return bool(run.screening) and not (is_skipped(run) or run.superseded_by)
 
 
-def review(node: Backend, case: Listed, user: str, label: bool | None, sample: Sample) -> Review:
-    if not can_be_reviewed(case):
+def review(
+    backend: Backend, run: RunRecord, user: str, label: bool | None, sample: Sample, finding: str
+) -> Review:
+    """With no `finding`, the label is for the bundle's first."""
+    if not can_be_reviewed(run):
         raise HTTPException(409, "The case is waiting, skipped or replaced, so it takes no review.")
-    save_review(node.ledger, case.case_id, said := Review(time.time(), user, label, sample))
-    return said
+    if (key := finding_key(finding)) not in ("", run.first_finding, *run.verdicts):
+        raise HTTPException(422, f"finding: the case has only {', '.join(run.verdicts)}")
+    return save_review(backend.ledger, run.id, Review(time.time(), user, label, sample, key))
 
 
-def retry(node: Backend, case: Listed, user: str) -> int:
-    return Deliveries(node.ledger).retry(user, node.config.destination_names, [case.case_id])
+def retry(backend: Backend, run: RunRecord, user: str) -> int:
+    return Deliveries(backend.ledger).retry(user, backend.config.destination_names, [run.id])

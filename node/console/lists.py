@@ -7,16 +7,18 @@ from typing import Annotated, Generic, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field
 
 from node.console.backend import Backend
+from node.console.listed import Listed, ListedStudy
 from node.ledger import worklist
-from node.ledger.reviews import Sample
-from node.ledger.tables import BY_PRIORITY
-from node.ledger.worklist import Listed, Study
+from node.ledger.labels import Sample
+from node.ledger.reading_order import EVERY_OUTCOME
+from node.ledger.records import RunRecord
+from node.ledger.tables import Role
 from pipeline.base.verdict import Outcome
 
 T = TypeVar("T")
 
 PAGE = 50
-AUDIT_SAMPLE = 20
+_AUDIT_SAMPLE = 20
 _LOOK_AHEAD = 200
 _OrBlank = BeforeValidator(lambda value: value or None)  # a form sends what is unset as ""
 _Text = Annotated[str | None, Field(max_length=200, pattern=r"^[^\x00]*$"), _OrBlank]
@@ -30,12 +32,15 @@ class CaseQuery(BaseModel):
         "matches, the newest first, and the filters do not apply.",
     )
     outcome: Annotated[Outcome | Literal["waiting"] | None, _OrBlank] = Field(
-        None, description="That of a study's most urgent image."
+        None, description="That of the most urgent finding of a study's most urgent image."
     )
     days: float = Field(1, ge=0, le=36500, description="Arrived within so many days. 0 is ever.")
     device: _Text = None
     reviewed: Annotated[bool | None, _OrBlank] = None
     past: bool = Field(False, description="Studies from atcxr backfill, instead of live ones.")
+    role: Annotated[Role | None, _OrBlank] = Field(
+        None, description="Whose results: by default live ones, or shadow ones in shadow mode."
+    )
     page: PageNumber = 1
 
 
@@ -50,39 +55,51 @@ def _page(found: list[T], number: int) -> Page[T]:
     return Page(found[:PAGE], number, len(found) > PAGE)
 
 
-def case_page(node: Backend, query: CaseQuery) -> Page[Study]:
+def case_page(backend: Backend, query: CaseQuery) -> Page[ListedStudy]:
     window = (PAGE + 1, (query.page - 1) * PAGE)
     if query.search:
-        found = worklist.search(node.ledger, query.search, *window)
-        return _page([Study(**vars(case), other_images=[]) for case in found], query.page)
+        found = worklist.search(backend.ledger, query.search, *window)
+        return _page([ListedStudy.of(run, other_images=[]) for run in found], query.page)
     outcome = query.outcome if isinstance(query.outcome, Outcome) else None
     wanted = worklist.Filter(
         since=time.time() - query.days * 86400 if query.days else 0,
-        outcomes=[outcome] if query.outcome else BY_PRIORITY,
+        outcomes=[outcome] if query.outcome else EVERY_OUTCOME,
         device=query.device,
         reviewed=query.reviewed,
-        past=query.past,
+        role=Role.BACKFILL if query.past else query.role or backend.role,
     )
-    return _page(worklist.studies(node.ledger, wanted, *window), query.page)
+    studies = [
+        ListedStudy.of(run, other_images=list(map(Listed.of, others)))
+        for run, others in worklist.by_study(backend.ledger, wanted, *window)
+    ]
+    return _page(studies, query.page)
 
 
-def queue_page(node: Backend, number: int) -> Page[Listed]:
-    offset = (number - 1) * PAGE
-    return _page(worklist.to_review(node.ledger, node.pixels_since, PAGE + 1, offset), number)
+def queue_page(backend: Backend, number: int) -> Page[Listed]:
+    found = worklist.by_image(backend.ledger, _review_queue(backend), PAGE + 1, (number - 1) * PAGE)
+    return _page(list(map(Listed.of, found)), number)
 
 
-def next_case(node: Backend, case: Listed, sample: Sample) -> str | None:
+def audit_sample(backend: Backend) -> list[Listed]:
+    return list(map(Listed.of, worklist.audit_sample(backend.ledger, _AUDIT_SAMPLE)))
+
+
+def next_case(backend: Backend, run: RunRecord, sample: Sample) -> str | None:
     """The one after it in the list that the reader came from; after the last, any that is left."""
     if sample is Sample.AUDIT:
-        listed = worklist.audit_sample(node.ledger, _LOOK_AHEAD)
+        listed = worklist.audit_sample(backend.ledger, _LOOK_AHEAD)
     elif sample is Sample.QUEUE:
-        listed = worklist.to_review(node.ledger, node.pixels_since, _LOOK_AHEAD)
+        listed = worklist.by_image(backend.ledger, _review_queue(backend), _LOOK_AHEAD)
     else:
-        since = min(case.received_at, time.time() - 86400)
-        judged = [o for o in BY_PRIORITY if o not in (None, Outcome.SKIPPED)]
-        listed = worklist.to_review(
-            node.ledger, since, _LOOK_AHEAD, outcomes=judged, past=case.past
-        )
-    ids = [each.case_id for each in listed]
-    place = ids.index(case.case_id) if case.case_id in ids else -1
+        since = min(run.queued_at, time.time() - 86400)
+        judged = [outcome for outcome in Outcome if outcome is not Outcome.SKIPPED]
+        wanted = worklist.Filter(since, judged, reviewed=False, role=run.role)
+        listed = worklist.by_image(backend.ledger, wanted, _LOOK_AHEAD)
+    ids = [each.id for each in listed]
+    place = ids.index(run.id) if run.id in ids else -1
     return next(iter(ids[place + 1 :] + ids[: max(place, 0)]), None)
+
+
+def _review_queue(backend: Backend) -> worklist.Filter:
+    since = backend.pixels_since
+    return worklist.Filter(since, worklist.NEEDS_A_HUMAN, reviewed=False, role=backend.role)

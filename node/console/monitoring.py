@@ -11,9 +11,11 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
 from node.console import reports
-from node.console.backend import Backend, Node
+from node.console.backend import Backend, Injected
+from node.ledger.tables import WHOLE_IMAGE
 from node.ledger.tallies import totals
 from node.operations.drift import Signal
+from pipeline.base.verdict import Outcome, Urgency
 
 router = APIRouter(default_response_class=PlainTextResponse)
 
@@ -25,36 +27,35 @@ async def healthz() -> str:
 
 
 @router.get("/readyz", responses={503: {"description": "Not ready, and why."}})
-def readyz(node: Node, response: Response) -> str:
-    """The DICOM port listens, the ledger answers, the disk has room and work is moving."""
-    if problems := reports.not_ready(node):
+def readyz(backend: Injected, response: Response) -> str:
+    """The DICOM port listens, the ledger answers, the disk has room, and work moves with no fault."""
+    if problems := reports.not_ready(backend):
         response.status_code = 503
     return "\n".join(problems or ["ready"]) + "\n"
 
 
 @router.get("/metrics")
-def metrics(node: Node) -> Response:
+def metrics(backend: Injected) -> Response:
     """For Prometheus. With several hosts, every receiver gives the same counts."""
-    return Response(generate_latest(_Metrics(node)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(_Metrics(backend)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass
 class _Metrics(Collector):
-    node: Backend
+    backend: Backend
 
     def collect(self) -> Iterator[Metric]:
-        node, now = self.node, reports.operations(self.node)
-        cases = CounterMetricFamily("atcxr_cases", "Live images, by outcome.", labels=["outcome"])
-        for outcome, count in totals(node.ledger).items():
-            cases.add_metric([outcome], count)
-        yield cases
+        backend, now = self.backend, reports.operations(self.backend)
+        yield from _counters(backend)
         for name, meaning, value in (
             ("ready", "1 if /readyz passes.", not now.problems),
             ("cases_waiting", "Images with no outcome yet.", now.status.waiting),
+            ("cases_put_back", "Those that a fault of the node stopped.", now.status.faults.cases),
             ("oldest_case_seconds", "The longest wait of those.", now.status.oldest_seconds or 0),
             ("disk_free_bytes", "Free space for the data folder.", now.disk_free_bytes),
             ("recent_rejections", "In the last day, up to 50.", len(now.status.rejected)),
-            ("site_calibrated", "1 with a site profile.", node.expected.site_calibrated),
+            ("site_calibrated", "1 with a site profile.", backend.expected.site_calibrated),
+            ("thresholds_outdated", "1 if the profile's need fitting again.", bool(now.warnings)),
         ):
             yield GaugeMetricFamily(f"atcxr_{name}", meaning, float(value))
         for name, meaning, field in (
@@ -70,9 +71,28 @@ class _Metrics(Collector):
         ):
             values = {"50": latency.p50, "99": latency.p99} if latency else {}
             yield _gauge(f"{name}_seconds", f"From arrival to {name}.", "percentile", values)
-        alerts = node.drift_alerts()
-        values = {signal.value: sum(a.signal is signal for a in alerts) for signal in Signal}
+        alerts = backend.drift_alerts()
+        values = {
+            signal.value: len({a.device for a in alerts if a.signal is signal}) for signal in Signal
+        }
         yield _gauge("drift_alerts", "Devices outside the calibrated range.", "signal", values)
+
+
+def _counters(backend: Backend) -> Iterator[Metric]:
+    counts = totals(backend.ledger, backend.role)
+    for name, meaning, label, values in (
+        ("cases", "Images, by the outcome of their lead finding.", "outcome", Outcome),
+        ("cases_by_urgency", "Images, by urgency.", "urgency", Urgency),
+    ):
+        counter = CounterMetricFamily(f"atcxr_{name}", meaning, labels=[label])
+        for value in map(str, values):
+            counter.add_metric([value], counts[WHOLE_IMAGE][value])
+        yield counter
+    counter = CounterMetricFamily("atcxr_findings", "Outcomes.", labels=["finding", "outcome"])
+    for finding in backend.expected.findings:
+        for outcome in Outcome:
+            counter.add_metric([finding, outcome], counts.get(finding, {}).get(outcome, 0))
+    yield counter
 
 
 def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:

@@ -8,15 +8,15 @@ from fastapi import APIRouter, Depends, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from node.console import case, lists, reports
-from node.console.backend import Node, User, signed_in
+from node.console.backend import Injected, User, signed_in
 from node.console.case import Found
 from node.console.lists import CaseQuery, PageNumber
 from node.console.rendering import render
-from node.ledger import worklist
 from node.ledger.audit import recent_events
 from node.ledger.deliveries import Deliveries
-from node.ledger.reviews import Sample, agreement
+from node.ledger.labels import Sample, agreement
 from node.ledger.status import DAY, deliveries_of
+from node.ledger.tables import Role
 from node.ledger.tallies import recent_weeks
 
 router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
@@ -26,27 +26,28 @@ _AGREEMENT_DAYS = 90
 
 @router.get("/")
 @router.get("/cases")
-def cases(request: Request, node: Node, query: Annotated[CaseQuery, Query()]) -> Response:
+def cases(request: Request, backend: Injected, query: Annotated[CaseQuery, Query()]) -> Response:
     if query.search:
-        return search(request, node, query)
+        return search(request, backend, query)
     filters = query.model_dump(mode="json", exclude_defaults=True, exclude={"page"})
-    devices = {week.device for week in recent_weeks(node.ledger, time.time(), reports.WEEKS)}
+    devices = {week.device for week in recent_weeks(backend.ledger, time.time(), reports.WEEKS)}
     return render(
         request,
         "cases",
-        found=lists.case_page(node, query),
+        found=lists.case_page(backend, query),
         query=query,
-        alerts=node.drift_alerts(),
+        role=Role.BACKFILL if query.past else query.role or backend.role,
+        alerts=backend.drift_alerts(),
         link=f"/?{urlencode(filters)}",
         devices=sorted((devices | {query.device or ""}) - {""}),
     )
 
 
 @router.post("/search")  # a proxy would log a query, and a browser would remember it
-def search(request: Request, node: Node, query: Annotated[CaseQuery, Form()]) -> Response:
-    found = lists.case_page(node, query) if query.search else lists.Page([], 1, False)
-    rejected = [] if found.cases else recent_events(node.ledger, "rejected", time.time() - DAY)
-    deliveries = {c.case_id: deliveries_of(node.ledger, c.case_id) for c in found.cases}
+def search(request: Request, backend: Injected, query: Annotated[CaseQuery, Form()]) -> Response:
+    found = lists.case_page(backend, query) if query.search else lists.Page([], 1, False)
+    rejected = [] if found.cases else recent_events(backend.ledger, "rejected", time.time() - DAY)
+    deliveries = {c.case_id: deliveries_of(backend.ledger, c.case_id) for c in found.cases}
     return render(
         request, "search", found=found, query=query, rejected=rejected, deliveries=deliveries
     )
@@ -54,68 +55,71 @@ def search(request: Request, node: Node, query: Annotated[CaseQuery, Form()]) ->
 
 @router.get("/cases/{case_id}")
 def one_case(
-    request: Request, node: Node, user: User, found: Found, sample: Sample = Sample.CHOSEN
+    request: Request, backend: Injected, user: User, found: Found, sample: Sample = Sample.CHOSEN
 ) -> Response:
     return render(
         request,
         "case",
-        case=case.open_case(node, found, user),
+        case=case.open_case(backend, found, user),
         sample=sample,
         reviewable=case.can_be_reviewed(found),
-        following=lists.next_case(node, found, sample),
+        following=lists.next_case(backend, found, sample),
     )
 
 
 @router.post("/cases/{case_id}/review")
 def review_case(
-    node: Node,
+    backend: Injected,
     user: User,
     found: Found,
     answer: Annotated[Literal["yes", "no", "unclear"], Form()],
     sample: Annotated[Sample, Form()] = Sample.CHOSEN,
+    finding: Annotated[str, Form()] = "",
 ) -> Response:
-    following = lists.next_case(node, found, sample)
-    case.review(node, found, user, {"yes": True, "no": False}.get(answer), sample)
+    following = lists.next_case(backend, found, sample)
+    case.review(backend, found, user, {"yes": True, "no": False}.get(answer), sample, finding)
     return RedirectResponse(f"/cases/{following}?sample={sample}" if following else "/review", 303)
 
 
 @router.post("/cases/{case_id}/retry")
-def retry_case(node: Node, user: User, found: Found) -> Response:
-    case.retry(node, found, user)
-    return RedirectResponse(f"/cases/{found.case_id}#deliveries", 303)
+def retry_case(backend: Injected, user: User, found: Found) -> Response:
+    case.retry(backend, found, user)
+    return RedirectResponse(f"/cases/{found.id}#deliveries", 303)
 
 
 @router.get("/review")
-def review(request: Request, node: Node, page: PageNumber = 1) -> Response:
+def review(request: Request, backend: Injected, page: PageNumber = 1) -> Response:
     return render(
         request,
         "review",
-        found=lists.queue_page(node, page),
-        audit=worklist.audit_sample(node.ledger, lists.AUDIT_SAMPLE),
-        agreement=agreement(node.ledger, time.time() - _AGREEMENT_DAYS * DAY),
+        found=lists.queue_page(backend, page),
+        audit=lists.audit_sample(backend),
+        agreement=agreement(backend.ledger, time.time() - _AGREEMENT_DAYS * DAY),
         days=_AGREEMENT_DAYS,
     )
 
 
 @router.get("/operations")
-def operations(request: Request, node: Node) -> Response:
+def operations(request: Request, backend: Injected) -> Response:
     return render(
         request,
         "operations",
-        now=reports.operations(node),
-        node=node.config.node,
-        alerts=node.drift_alerts(),
+        now=reports.operations(backend),
+        node=backend.config.node,
+        alerts=backend.drift_alerts(),
     )
 
 
 @router.post("/operations/retry")
-def retry_destination(node: Node, user: User, destination: Annotated[str, Form()]) -> Response:
-    Deliveries(node.ledger).retry(
-        user, [name for name in node.config.destination_names if name == destination]
+def retry_destination(
+    backend: Injected, user: User, destination: Annotated[str, Form()]
+) -> Response:
+    Deliveries(backend.ledger).retry(
+        user, [name for name in backend.config.destination_names if name == destination]
     )
     return RedirectResponse("/operations", 303)
 
 
 @router.get("/drift")
-def drift(request: Request, node: Node) -> Response:
-    return render(request, "drift", devices=reports.drift(node), expected=node.expected)
+def drift(request: Request, backend: Injected) -> Response:
+    return render(request, "drift", devices=reports.drift(backend), expected=backend.expected)

@@ -54,6 +54,7 @@ def render(request: Request, name: str, status_code: int = 200, **values: object
         "path": request.scope["path"],
         "user": getattr(request.state, "user", None),
         "shadow": request.app.state.backend.config.node.shadow,
+        "profile_warning": request.app.state.backend.expected.warning,
     }
     return HTMLResponse(
         _templates.get_template(f"{name}.html").render(around | values), status_code

@@ -18,6 +18,7 @@ WEEKS = 12
 @dataclass(frozen=True)
 class Operations:
     problems: list[str]
+    warnings: list[str]
     shadow: bool
     status: Status
     pace: Pace
@@ -26,38 +27,49 @@ class Operations:
 
 
 @dataclass(frozen=True)
+class FindingWeeks:
+    ranges: dict[Signal, Range]
+    weeks: list[Week]
+
+
+@dataclass(frozen=True)
 class Device:
     name: str
     alerts: list[Alert]
     ranges: dict[Signal, Range]
     weeks: list[Week]
+    """These two are of the first of `findings`."""
+    findings: dict[str, FindingWeeks]
 
 
-def not_ready(node: Backend) -> list[str]:
-    return [*problems(node.config.node, node.ledger), *disk_problems(node.config.node)]
+def not_ready(backend: Backend) -> list[str]:
+    return [*problems(backend.config.node, backend.ledger), *disk_problems(backend.config.node)]
 
 
-def operations(node: Backend) -> Operations:
-    now, disk = time.time(), shutil.disk_usage(node.spool.root)
-    status = node_status(node.ledger, node.config.destination_names, now)
+def operations(backend: Backend) -> Operations:
+    now, disk = time.time(), shutil.disk_usage(backend.spool.root)
+    status = node_status(backend.ledger, backend.config.destination_names, now, backend.role)
     return Operations(
-        not_ready(node),
-        node.config.node.shadow,
+        not_ready(backend),
+        [backend.expected.warning] if backend.expected.warning else [],
+        backend.config.node.shadow,
         status,
-        pace(node.ledger, now),
+        pace(backend.ledger, now),
         disk.free,
         disk.total,
     )
 
 
-def drift(node: Backend) -> list[Device]:
+def drift(backend: Backend) -> list[Device]:
     """Those with an alert come first."""
-    now, weeks = time.time(), defaultdict(list)
-    for week in recent_weeks(node.ledger, now, WEEKS):
-        weeks[week.device].append(week)
-    alerts = node.drift_alerts()
-    devices = [
-        Device(name, [a for a in alerts if a.device == name], node.expected.ranges(name), own)
-        for name, own in weeks.items()
-    ]
+    now, expected, alerts = time.time(), backend.expected, backend.drift_alerts()
+    weeks: dict[str, dict[str, list[Week]]] = defaultdict(lambda: defaultdict(list))
+    for finding in expected.findings:
+        for week in recent_weeks(backend.ledger, now, WEEKS, finding):
+            weeks[week.device][finding].append(week)
+    devices = []
+    for name, own in weeks.items():
+        findings = {f: FindingWeeks(expected.ranges(name, f), own[f]) for f in expected.findings}
+        first, its = next(iter(findings.values())), [a for a in alerts if a.device == name]
+        devices.append(Device(name, its, first.ranges, first.weeks, findings))
     return sorted(devices, key=lambda device: not device.alerts)

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 from pydicom import Dataset, dcmread, uid
 from pydicom.errors import InvalidDicomError
 from pynetdicom.association import Association
-from pynetdicom.status import code_to_category
+from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from dicom_out.options import Kind, ResultOptions
 from node.config.destinations import DicomDestination
-from node.delivery.sender import Receipt, UnreachableError
+from node.delivery.sender import Receipt
 from node.delivery.stored_object import stored_object
-from node.ledger.deliveries import Parcel
+from node.ledger.deliveries import Delivery
 from node.ledger.tables import DeliveryState
-from node.net.association import Caller
+from node.net.association import Scu
 from node.net.entity import STUDY_ROOT_FIND, VERIFICATION
+from node.net.trouble import UnreachableError
 from node.storage.spool import Spool, object_file
 from pipeline.base.errors import describe
 
@@ -34,15 +35,15 @@ class DicomSender:
         self, destination: DicomDestination, our_ae_title: str, spool: Spool, options: ResultOptions
     ) -> None:
         self._destination, self._spool, self._options = destination, spool, options
-        self._caller = Caller(destination, our_ae_title)
-        self._peer = self._caller.name
+        self._scu = Scu(destination, our_ae_title)
+        self._peer = self._scu.name
         self._queries = [STUDY_ROOT_FIND] if destination.wait_for_source_seconds else []
 
     def check(self) -> str:
         wanted = [
             self._options.sop_class(kind) for kind in self._destination.objects
         ] + self._queries
-        with self._caller.association([VERIFICATION, *wanted]) as association:
+        with self._scu.association([VERIFICATION, *wanted]) as association:
             accepted = {context.abstract_syntax for context in association.accepted_contexts}
             echoed = VERIFICATION in accepted and association.send_c_echo().get("Status") == 0
         if refused := [sop_class.name for sop_class in wanted if sop_class not in accepted]:
@@ -54,65 +55,65 @@ class DicomSender:
             f"{self._peer} accepts our SOP classes, and {'answers' if echoed else 'has no'} C-ECHO"
         )
 
-    def send(self, parcels: Iterable[Parcel]) -> Iterator[Receipt]:
-        with self._caller.association([*SENT_CLASSES, *self._queries]) as association:
-            for parcel in parcels:
+    def send(self, batch: Iterable[Delivery]) -> Iterator[Receipt]:
+        with self._scu.association([*SENT_CLASSES, *self._queries]) as association:
+            for delivery in batch:
                 if not association.accepted_contexts:
-                    yield self._unwanted(parcel)
+                    yield self._unwanted(delivery)
                     continue
                 try:
-                    yield self._hold(association, parcel) or self._store(association, parcel)
+                    yield self._hold(association, delivery) or self._store(association, delivery)
                 except (OSError, InvalidDicomError) as error:
                     yield Receipt.refused(
-                        parcel, f"the {parcel.item} cannot be read: {describe(error)}"
+                        delivery, f"the {delivery.item} cannot be read: {describe(error)}"
                     )
                 except RuntimeError:
-                    yield Receipt.again(parcel, f"{self._peer} ended the association")
+                    yield Receipt.again(delivery, f"{self._peer} ended the association")
                 if not association.is_established:
                     return
 
-    def _store(self, association: Association, parcel: Parcel) -> Receipt:
-        dataset = stored_object(self._spool, parcel)
+    def _store(self, association: Association, delivery: Delivery) -> Receipt:
+        dataset = stored_object(self._spool, delivery)
         try:
             status = association.send_c_store(dataset).get("Status")
         except ValueError:
-            return self._unwanted(parcel)
+            return self._unwanted(delivery)
         if status is None:
-            return Receipt.again(parcel, f"{self._peer} aborted, or did not answer in time")
-        if code_to_category(status) in ("Success", "Warning") or status >> 12 == 0xB:
+            return Receipt.again(delivery, f"{self._peer} aborted, or did not answer in time")
+        if code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING) or status >> 12 == 0xB:
             return Receipt(
-                parcel, DeliveryState.STORED, f"status {status:04X}, as {dataset.SOPInstanceUID}"
+                delivery, DeliveryState.STORED, f"status {status:04X}, as {dataset.SOPInstanceUID}"
             )
         passing = status >> 8 == 0xA7 or status in _PASSING_FAILURES
-        problem = f"{self._peer} refused the {parcel.item} with status {status:04X}"
-        return (Receipt.again if passing else Receipt.refused)(parcel, problem)
+        problem = f"{self._peer} refused the {delivery.item} with status {status:04X}"
+        return (Receipt.again if passing else Receipt.refused)(delivery, problem)
 
-    def _unwanted(self, parcel: Parcel) -> Receipt:
+    def _unwanted(self, delivery: Delivery) -> Receipt:
         problem = (
-            f'does not accept the SOP class of the {parcel.item}; enable it, or edit "objects"'
+            f'does not accept the SOP class of the {delivery.item}; enable it, or edit "objects"'
         )
-        return Receipt.refused(parcel, f"{self._peer} {problem}")
+        return Receipt.refused(delivery, f"{self._peer} {problem}")
 
-    def _hold(self, association: Association, parcel: Parcel) -> Receipt | None:
+    def _hold(self, association: Association, delivery: Delivery) -> Receipt | None:
         """Keeps our object from being the one that creates the study."""
         patience = self._destination.wait_for_source_seconds
-        if not patience or not (problem := self._source_problem(association, parcel)):
+        if not patience or not (problem := self._source_problem(association, delivery)):
             return None
-        waited = time.time() - max(parcel.finished_at, parcel.waiting_since)
+        waited = time.time() - max(delivery.finished_at, delivery.waiting_since)
         if waited < patience:
             wait = min(max(waited / 4, 0.5), 30, patience - waited)
             return Receipt(
-                parcel, DeliveryState.PENDING, f"{self._peer} {problem}", wait_seconds=wait
+                delivery, DeliveryState.PENDING, f"{self._peer} {problem}", wait_seconds=wait
             )
         if self._destination.without_source == "send":
             return None
         return Receipt(
-            parcel, DeliveryState.PARKED, f"after {patience:g} seconds, {self._peer} {problem}"
+            delivery, DeliveryState.PARKED, f"after {patience:g} seconds, {self._peer} {problem}"
         )
 
-    def _source_problem(self, association: Association, parcel: Parcel) -> str | None:
+    def _source_problem(self, association: Association, delivery: Delivery) -> str | None:
         report = dcmread(
-            self._spool.results(parcel.case_id, parcel.attempt) / object_file(Kind.REPORT)
+            self._spool.results(delivery.case_id, delivery.attempt) / object_file(Kind.REPORT)
         )
         series = report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0]
         query = Dataset()

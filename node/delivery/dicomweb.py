@@ -8,18 +8,19 @@ from contextlib import contextmanager, suppress
 import httpx
 from pydicom import dcmwrite
 from pydicom.errors import InvalidDicomError
+from pydicom.tag import Tag
 
 from node.config.destinations import DicomWebDestination
 from node.config.tls import ClientTls
-from node.delivery.sender import Receipt, UnreachableError
+from node.delivery.sender import Receipt
 from node.delivery.stored_object import stored_object
-from node.ledger.deliveries import Parcel
+from node.ledger.deliveries import Delivery
 from node.ledger.tables import DeliveryState
-from node.net.trouble import connection_trouble
+from node.net.trouble import UnreachableError, connection_trouble
 from node.storage.spool import Spool
 from pipeline.base.errors import describe
 
-_FAILED_SOP_SEQUENCE = "00081198"
+_FAILED_SOP_SEQUENCE = Tag("FailedSOPSequence").json_key
 _ABOUT_THE_OBJECT = (400, 409, 413, 415, 422)
 
 
@@ -37,14 +38,14 @@ class DicomWebSender:
             self._require_service(client.get(no_study, extensions=self._extensions), harmless=405)
         return f"{self._url} answers; STOW-RS cannot be asked which SOP classes it takes"
 
-    def send(self, parcels: Iterable[Parcel]) -> Iterator[Receipt]:
+    def send(self, batch: Iterable[Delivery]) -> Iterator[Receipt]:
         with self._session() as client:
-            for parcel in parcels:
+            for delivery in batch:
                 try:
-                    yield self._store(client, parcel)
+                    yield self._store(client, delivery)
                 except (OSError, InvalidDicomError) as error:
                     yield Receipt.refused(
-                        parcel, f"the {parcel.item} cannot be read: {describe(error)}"
+                        delivery, f"the {delivery.item} cannot be read: {describe(error)}"
                     )
                 except (
                     httpx.ReadError,
@@ -53,10 +54,10 @@ class DicomWebSender:
                     httpx.WriteTimeout,
                     httpx.RemoteProtocolError,
                 ):
-                    yield Receipt.again(parcel, f"{self._url} closed, or did not answer in time")
+                    yield Receipt.again(delivery, f"{self._url} closed, or did not answer in time")
 
-    def _store(self, client: httpx.Client, parcel: Parcel) -> Receipt:
-        dataset, boundary = stored_object(self._spool, parcel), uuid.uuid4().hex
+    def _store(self, client: httpx.Client, delivery: Delivery) -> Receipt:
+        dataset, boundary = stored_object(self._spool, delivery), uuid.uuid4().hex
         dcmwrite(file := io.BytesIO(), dataset, enforce_file_format=True)
         opening = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n"
         response = client.post(
@@ -69,15 +70,19 @@ class DicomWebSender:
         )
         status = response.status_code
         if status in _ABOUT_THE_OBJECT or (response.is_success and _lists_a_failure(response)):
-            return Receipt.refused(parcel, f"{self._url} refused the {parcel.item} (HTTP {status})")
+            return Receipt.refused(
+                delivery, f"{self._url} refused the {delivery.item} (HTTP {status})"
+            )
         if status == 403:  # it may be about this one patient, so the others are still tried
-            return Receipt.again(parcel, f"{self._url} forbids the {parcel.item} (HTTP 403)")
+            return Receipt.again(delivery, f"{self._url} forbids the {delivery.item} (HTTP 403)")
         self._require_service(response)
         if "html" in response.headers.get("Content-Type", "") and response.is_success:
             raise UnreachableError(f"{self._url} answered with a web page; check url")
         if not response.is_success:
-            return Receipt.again(parcel, f"{self._url} failed with HTTP {status}")
-        return Receipt(parcel, DeliveryState.STORED, f"HTTP {status}, as {dataset.SOPInstanceUID}")
+            return Receipt.again(delivery, f"{self._url} failed with HTTP {status}")
+        return Receipt(
+            delivery, DeliveryState.STORED, f"HTTP {status}, as {dataset.SOPInstanceUID}"
+        )
 
     def _require_service(self, response: httpx.Response, harmless: int | None = None) -> None:
         status = response.status_code

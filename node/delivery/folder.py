@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from node.config.destinations import FolderDestination
-from node.delivery.sender import Receipt, UnreachableError
-from node.ledger.deliveries import Parcel
+from node.delivery.sender import Receipt
+from node.ledger.deliveries import Delivery
 from node.ledger.tables import DeliveryState
+from node.net.trouble import UnreachableError
 from node.storage.durable import make_folder, write_folder
 from node.storage.spool import Spool
 from pipeline.base.verdict import Outcome
@@ -35,29 +36,29 @@ class FolderSender:
             raise UnreachableError(f"{existing} cannot be written; give it to the service's user")
         return f"{root} can be written"
 
-    def send(self, parcels: Iterable[Parcel]) -> Iterator[Receipt]:
+    def send(self, batch: Iterable[Delivery]) -> Iterator[Receipt]:
         root = self._destination.path
         try:
             for outcome in self._destination.outcomes:
                 make_folder(root / FOLDERS[outcome], self._mode)
         except OSError as error:
             raise UnreachableError(f"{root} cannot be written: {error.strerror}") from error
-        for parcel in parcels:
-            folder = root / FOLDERS[parcel.outcome] / parcel.case_id
+        for delivery in batch:
+            folder = root / FOLDERS[delivery.outcome] / delivery.case_id
             try:
                 if not folder.exists():
-                    write_folder(folder, self._files(parcel), self._mode)
+                    write_folder(folder, self._files(delivery), self._mode)
             except OSError as error:
-                yield Receipt.again(parcel, f"{folder} cannot be written: {error.strerror}")
+                yield Receipt.again(delivery, f"{folder} cannot be written: {error.strerror}")
             else:
-                yield Receipt(parcel, DeliveryState.STORED, f"as {folder}")
+                yield Receipt(delivery, DeliveryState.STORED, f"as {folder}")
 
-    def _files(self, parcel: Parcel) -> dict[str, bytes | Path]:
-        results = self._spool.results(parcel.case_id, parcel.attempt)
+    def _files(self, delivery: Delivery) -> dict[str, bytes | Path]:
+        results = self._spool.results(delivery.case_id, delivery.attempt)
         files: dict[str, bytes | Path] = {file.name: file for file in results.iterdir()}
-        image = self._spool.image(parcel.case_id)
+        image = self._spool.image(delivery.image_id)
         if suffix := usual_suffix(image):
             files[f"source{suffix}"] = image
-        if not parcel.sender:  # a file's name may be its patient's, so it goes inside a file
-            files["source_name.txt"] = f"{parcel.origin}\n".encode()
+        if not delivery.sender:  # a file's name may be its patient's, so it goes inside a file
+            files["source_name.txt"] = f"{delivery.origin}\n".encode()
         return files

@@ -13,10 +13,10 @@ from pydicom import Dataset
 from node.config.destinations import Hl7Destination
 from node.delivery.alert_policy import AlertPolicy
 from node.delivery.hl7_message import Alert, build_message
-from node.delivery.sender import Receipt, UnreachableError
-from node.ledger.deliveries import Parcel
+from node.delivery.sender import Receipt
+from node.ledger.deliveries import Delivery
 from node.ledger.tables import DeliveryState
-from node.net.trouble import connection_trouble
+from node.net.trouble import UnreachableError, connection_trouble
 from node.storage.spool import TRACE, Spool
 from pipeline.ingest.header import header_text
 from pipeline.ingest.sources import source_header
@@ -32,64 +32,67 @@ class Hl7Sender:
         asyncio.run(self._exchange(None))
         return f"{self._peer} takes connections; no message was sent"
 
-    def send(self, parcels: Iterable[Parcel]) -> Iterator[Receipt]:
-        for parcel in parcels:
-            header = source_header(self._spool.image(parcel.case_id)) or Dataset()
-            if reason := self._policy.objection(parcel, header):
-                yield Receipt(parcel, DeliveryState.WITHHELD, reason)
+    def send(self, batch: Iterable[Delivery]) -> Iterator[Receipt]:
+        for delivery in batch:
+            header = source_header(self._spool.image(delivery.image_id)) or Dataset()
+            if reason := self._policy.objection(delivery, header):
+                yield Receipt(delivery, DeliveryState.WITHHELD, reason)
             else:
-                yield self._send(parcel, header)
+                yield self._send(delivery, header)
 
-    def _send(self, parcel: Parcel, header: Dataset) -> Receipt:
+    def _send(self, delivery: Delivery, header: Dataset) -> Receipt:
         for keyword, words in (
             ("PatientID", "patient ID"),
             ("AccessionNumber", "accession number"),
         ):
             if not header_text(header, keyword):
                 return Receipt(
-                    parcel, DeliveryState.PARKED, f"the image has no {words} to match an order by"
+                    delivery, DeliveryState.PARKED, f"the image has no {words} to match an order by"
                 )
         try:
-            alert = self._alert(parcel)
+            alert = self._alert(delivery)
             message = build_message(alert, header, self._destination)
         except UnicodeEncodeError:
             return Receipt(
-                parcel, DeliveryState.PARKED, "the header has letters that character_set lacks"
+                delivery, DeliveryState.PARKED, "the header has letters that character_set lacks"
             )
         except OSError as error:
-            return Receipt.refused(parcel, f"the trace cannot be read: {error.strerror}")
+            return Receipt.refused(delivery, f"the trace cannot be read: {error.strerror}")
         try:
             code, answered, error_code = _acknowledgement(asyncio.run(self._exchange(message)))
         except (TimeoutError, EOFError, ConnectionError):
-            return Receipt.again(parcel, f"{self._peer} closed, or did not acknowledge in time")
+            return Receipt.again(delivery, f"{self._peer} closed, or did not acknowledge in time")
         except (hl7.HL7Exception, InvalidBlockError, LookupError, ValueError):
-            return Receipt.again(parcel, f"{self._peer} answered with no HL7 acknowledgement")
+            return Receipt.again(delivery, f"{self._peer} answered with no HL7 acknowledgement")
         if answered != alert.control_id and (answered or code in ("AA", "CA")):
-            return Receipt.again(parcel, f"{self._peer} acknowledged another message")
+            return Receipt.again(delivery, f"{self._peer} acknowledged another message")
         match code:
             case "AA" | "CA":
-                return Receipt(parcel, DeliveryState.STORED, f"{code}, control ID {answered}")
+                return Receipt(delivery, DeliveryState.STORED, f"{code}, control ID {answered}")
             case "AE" | "CE":
                 problem = (
                     f"{self._peer} found an error in the message ({code}{error_code}); see its log"
                 )
-                return Receipt(parcel, DeliveryState.PARKED, problem)
+                return Receipt(delivery, DeliveryState.PARKED, problem)
             case "AR" | "CR":  # HL7 2.9.2.2: for reasons other than the content, so try again
                 return Receipt.again(
-                    parcel, f"{self._peer} rejected the message ({code}{error_code})"
+                    delivery, f"{self._peer} rejected the message ({code}{error_code})"
                 )
-        return Receipt.again(parcel, f"{self._peer} answered with an unknown acknowledgement code")
+        return Receipt.again(
+            delivery, f"{self._peer} answered with an unknown acknowledgement code"
+        )
 
-    def _alert(self, parcel: Parcel) -> Alert:
+    def _alert(self, delivery: Delivery) -> Alert:
         trace = json.loads(
-            (self._spool.results(parcel.case_id, parcel.attempt) / TRACE).read_bytes()
+            (self._spool.results(delivery.case_id, delivery.attempt) / TRACE).read_bytes()
         )
         return Alert(
-            control_id=parcel.case_id[:20],
-            made_at=datetime.fromtimestamp(parcel.finished_at, UTC).astimezone(),
-            outcome=parcel.outcome,
+            control_id=delivery.case_id[:20],
+            made_at=datetime.fromtimestamp(delivery.finished_at, UTC).astimezone(),
+            outcome=delivery.outcome,
+            urgency=delivery.urgency,
             headline=trace["headline"],
-            probability=trace["probability"],
+            probability=delivery.probability,
             comment=trace["text"],
         )
 

@@ -12,12 +12,12 @@ from pydicom import Dataset
 from node.config.destinations import Hl7Destination
 from node.config.hl7_fields import DEFAULT_FIELDS, PLACEHOLDER
 from pipeline.base.product import CODING_SCHEME
-from pipeline.base.verdict import Outcome
+from pipeline.base.verdict import Outcome, Urgency
 from pipeline.ingest.header import header_date, header_text, taken_at
 
 ENCODINGS = {"UNICODE UTF-8": "utf-8", "8859/1": "latin-1", "ASCII": "ascii"}
-FLAGS = {Outcome.POSITIVE: "AA", Outcome.ABSTAIN: "A"}
-_ORDER_PRIORITIES = {Outcome.POSITIVE: "S", Outcome.ABSTAIN: "A"}
+FLAGS = {Urgency.CRITICAL: "AA", Urgency.URGENT: "AA", Urgency.REVIEW: "A"}
+_ORDER_PRIORITIES = {Urgency.CRITICAL: "S", Urgency.URGENT: "S", Urgency.REVIEW: "A"}
 _PRELIMINARY = "P"
 _LINE_LENGTH = 160  # many receivers take no more than 199 characters in one value
 _TRIAGE = f"AI_TRIAGE^AI triage, not a radiology report^{CODING_SCHEME}"
@@ -34,6 +34,8 @@ class Alert:
     control_id: str
     made_at: datetime
     outcome: Outcome
+    """Of the lead finding, as `probability` is."""
+    urgency: Urgency
     headline: str
     probability: float | None
     comment: str
@@ -61,7 +63,7 @@ def build_message(alert: Alert, header: Dataset, destination: Hl7Destination) ->
         "OBR-25": _PRELIMINARY,
     }
     if destination.order_priority:
-        priority = _ORDER_PRIORITIES[alert.outcome]
+        priority = _ORDER_PRIORITIES[alert.urgency]
         fields |= {"ORC-1": "RE", "TQ1-1": "1", "TQ1-9": priority}
         fields |= dict.fromkeys(("ORC-7", "OBR-27"), f"^^^^^{priority}")
     encoding = ENCODINGS[destination.character_set]
@@ -82,7 +84,7 @@ def build_message(alert: Alert, header: Dataset, destination: Hl7Destination) ->
 
 def _observations(alert: Alert, header: Dataset) -> list[dict[int, str]]:
     outcome = f"{alert.outcome.upper()}^{escape(alert.headline)}^{CODING_SCHEME}"
-    observations = [{2: "CWE", 3: _TRIAGE, 5: outcome, 8: FLAGS[alert.outcome]}]
+    observations = [{2: "CWE", 3: _TRIAGE, 5: outcome, 8: FLAGS[alert.urgency]}]
     if alert.probability is not None:
         observations.append({2: "NM", 3: "122157^Probability^DCM", 5: f"{alert.probability:.4f}"})
     if study := header_text(header, "StudyInstanceUID"):

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from node.config.sections import RetrySettings
 from node.delivery.sender import Receipt, Sender
 from node.ledger.database import sole
-from node.ledger.deliveries import Deliveries, Parcel
+from node.ledger.deliveries import Deliveries, Delivery
 from node.ledger.tables import DeliveryState
 from node.logs import about
 from pipeline.base.errors import AtcxrError, describe
@@ -59,7 +59,7 @@ class Outbox:
                 wait = self._deliveries.seconds_until_due(self.name) if ours else None
             except Exception as error:
                 log.warning('destination "%s": %s', self.name, describe(error))
-                # The destination as a whole is down, so a backlog is not tried parcel by parcel.
+                # The destination as a whole is down, so a backlog is not tried item by item.
                 self._sit_out(backoff(outages, self._retry), stop)
                 outages += 1
             else:
@@ -67,22 +67,22 @@ class Outbox:
                 self.wake.wait(self._recheck if wait is None else min(wait, self._recheck))
 
     def send_due(self, stop: threading.Event) -> None:
-        if not (parcels := self._deliveries.due(self.name, _BATCH)):
+        if not (batch := self._deliveries.due(self.name, _BATCH)):
             return
-        in_hand: list[Parcel] = []
+        in_hand: list[Delivery] = []
 
-        def still_wanted() -> Iterator[Parcel]:
-            for parcel in parcels:
-                if not stop.is_set() and self._deliveries.is_pending(parcel):
-                    in_hand[:] = [parcel]
-                    yield parcel
+        def still_wanted() -> Iterator[Delivery]:
+            for delivery in batch:
+                if not stop.is_set() and self._deliveries.is_sendable(delivery):
+                    in_hand[:] = [delivery]
+                    yield delivery
 
         try:
             for receipt in self._sender.send(still_wanted()):
                 in_hand.clear()
                 self._record(receipt)
         except AtcxrError as error:
-            self._deliveries.note(parcels, str(error))
+            self._deliveries.note(batch, str(error))
             raise
         except Exception as error:
             if not in_hand:
@@ -102,19 +102,22 @@ class Outbox:
                     return
 
     def _record(self, receipt: Receipt) -> None:
-        parcel, state, detail = receipt.parcel, receipt.state, receipt.detail
-        if receipt.is_refusal and parcel.refusals + 1 >= self._retry.max_refusals:
+        delivery, state, detail = receipt.delivery, receipt.state, receipt.detail
+        if receipt.is_refusal and delivery.refusals + 1 >= self._retry.max_refusals:
             state = DeliveryState.PARKED
-        case = about(parcel.case_id)
+        case = about(delivery.case_id)
         if receipt.wait_seconds is not None:
-            self._deliveries.postpone(parcel, receipt.wait_seconds, detail, failed=False)
+            self._deliveries.postpone(delivery, receipt.wait_seconds, detail, failed=False)
         elif state is DeliveryState.PENDING:
             self._deliveries.postpone(
-                parcel, backoff(parcel.failures, self._retry), detail, refused=receipt.is_refusal
+                delivery,
+                backoff(delivery.failures, self._retry),
+                detail,
+                refused=receipt.is_refusal,
             )
             log.warning('destination "%s": %s', self.name, detail, extra=case)
         else:
-            self._deliveries.settle(parcel, state, detail)
+            self._deliveries.settle(delivery, state, detail)
             level = logging.ERROR if state is DeliveryState.PARKED else logging.INFO
             why = "" if state is DeliveryState.STORED else f": {detail}"
-            log.log(level, '%s %s at "%s"%s', parcel.item, state, self.name, why, extra=case)
+            log.log(level, '%s %s at "%s"%s', delivery.item, state, self.name, why, extra=case)

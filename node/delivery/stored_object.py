@@ -3,14 +3,15 @@
 from pydicom import Dataset, dcmread
 
 from dicom_out.priority import tag_priority
-from node.ledger.deliveries import Parcel
+from node.ledger.deliveries import Delivery
 from node.storage.spool import Spool, object_file
-from pipeline.base.verdict import Outcome
 
 
-def stored_object(spool: Spool, parcel: Parcel) -> Dataset:
+def stored_object(spool: Spool, delivery: Delivery) -> Dataset:
     """The object as it was built, but never with a lower priority than its study has by now."""
-    dataset = dcmread(spool.results(parcel.case_id, parcel.attempt) / object_file(parcel.item))
-    if parcel.outcome is Outcome.ABSTAIN and parcel.study_is_positive:
-        tag_priority(dataset, Outcome.POSITIVE)
+    dataset = dcmread(
+        spool.results(delivery.case_id, delivery.attempt) / object_file(delivery.item)
+    )
+    if delivery.urgency.raises:
+        tag_priority(dataset, delivery.study_urgency)
     return dataset

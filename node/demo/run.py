@@ -17,13 +17,14 @@ from node.config.sections import Config, NodeSettings
 from node.delivery.folder import FOLDERS
 from node.demo import archive
 from node.demo.modality import push, wrap_as_dx
-from node.ledger.overview import finished_cases
-from node.service import Node, running_node
+from node.ledger.records import finished_runs
+from node.service import RunningNode, running_node
 from node.storage.spool import TRACE, Spool, object_file
 from pipeline.base.errors import AtcxrError, ImageError
 from pipeline.base.verdict import Outcome
 from pipeline.ingest.sources import open_source
 from pipeline.results.files import png
+from pipeline.triage_settings import TriageSettings
 
 _KINDS = {
     uid.ComprehensiveSRStorage: Kind.REPORT,
@@ -42,7 +43,7 @@ class Round:
 
 
 class Demo:
-    def __init__(self, node: Node, spool: Spool, received: list[Dataset], out: Path) -> None:
+    def __init__(self, node: RunningNode, spool: Spool, received: list[Dataset], out: Path) -> None:
         self.port, self.console_url = node.port, node.console_url
         self._node, self._spool, self._received, self._out = node, spool, received, out
 
@@ -54,7 +55,7 @@ class Demo:
             image = wrap_as_dx(source.render().pixels) if source.header is None else source.header
             if any(
                 c.instance_uid == image.get("SOPInstanceUID")
-                for c in finished_cases(self._node.ledger)
+                for c in finished_runs(self._node.ledger)
             ):
                 image.SOPInstanceUID = new_uid()  # the node would rightly answer only once
             status = push(image, self.port)
@@ -62,13 +63,15 @@ class Demo:
             return Round(Outcome.NOT_ASSESSED, f"Not sent: {error}.")
         if status != 0 or not self._node.wait_until(seconds=600):
             raise AtcxrError("the node did not answer; its messages are above")
-        case = finished_cases(self._node.ledger)[-1]
-        folder = self._out / FOLDERS[case.outcome] / case.case_id
+        run = finished_runs(self._node.ledger)[-1]
+        lead = run.lead
+        assert lead
+        folder = self._out / FOLDERS[lead.outcome] / run.id
         folder.mkdir(parents=True)
-        shutil.copy(self._spool.results(case.case_id, case.attempt) / TRACE, folder)
+        shutil.copy(self._spool.results(run.id, run.attempt) / TRACE, folder)
         returned = [_save(dataset, folder) for dataset in self._received]
         self._received.clear()
-        return Round(case.outcome, case.reason, case.probability, returned, folder)
+        return Round(lead.outcome, lead.reason, lead.probability, returned, folder)
 
 
 def _save(dataset: Dataset, folder: Path) -> Kind:
@@ -94,6 +97,7 @@ def running_demo(out: Path, console_port: int | None = None) -> Iterator[Demo]:
         )
         config = Config(
             node=NodeSettings(port=0, data_dir=Path(data_dir)),
+            triage=TriageSettings(all_findings=True),
             results=ResultOptions(image_for_every_outcome=True),
             destinations=(pacs,),
             console=None if console_port is None else ConsoleSettings(port=console_port),

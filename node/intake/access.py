@@ -10,9 +10,6 @@ from contextlib import suppress
 from pydantic import IPvAnyNetwork
 from sqlalchemy.exc import SQLAlchemyError
 
-from node.config.sections import NodeSettings
-from pipeline.base.addresses import is_loopback
-
 log = logging.getLogger(__name__)
 
 _RECORDS_A_MINUTE = 20
@@ -41,17 +38,3 @@ class Rejections:
         with suppress(SQLAlchemyError):  # the disk may be full
             self._note("rejected", party, reason)
         log.warning("rejected %s: %s", party, reason)
-
-
-def exposure_warning(settings: NodeSettings) -> str | None:
-    guarded = (
-        settings.allowed_addresses
-        or settings.allowed_ae_titles
-        or (settings.tls and settings.tls.client_ca)
-    )
-    if guarded or is_loopback(settings.host):
-        return None
-    return (
-        f"listening on {settings.host} with no allow-list: anyone who reaches the port can send images; "
-        "set node.allowed_addresses or node.allowed_ae_titles"
-    )

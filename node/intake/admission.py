@@ -6,23 +6,28 @@ import logging
 import shutil
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import xxhash
-from pydicom import Dataset
+from pydicom import Dataset, uid
+from pydicom.tag import Tag
 
-from node.ledger.arrivals import Arrival
+from node.ledger.arrivals import Arrival, issuer_of
 from node.ledger.cases import Cases
+from node.ledger.tables import Role
 from node.logs import about
 from node.storage.durable import move_into_place
 from node.storage.spool import Spool
-from pipeline.ingest.header import device_name, stored_text
+from pipeline.ingest.header import device_name, stored_text, taken_at
 from pipeline.ingest.sources import source_header
 
 log = logging.getLogger(__name__)
 
+_DEFLATED = uid.DeflatedExplicitVRLittleEndian
+_PIXEL_DATA, _PATIENT_NAME = Tag("PixelData"), Tag("PatientName")
 # A correction to one of these needs a new result. A PACS that forwards a film edits others.
 _SUBJECT = (
     *("PatientID", "IssuerOfPatientID", "PatientName", "StudyInstanceUID", "AccessionNumber"),
@@ -39,15 +44,16 @@ class Admission:
     is_shadowed: Callable[[str], bool] = lambda _sender: False
     guard: Callable[[], None] = lambda: None
     """Raises if no image must be taken."""
-    past: bool = False
+    role: Role = Role.LIVE
+    """Of the runs that it queues, unless the sender is shadowed."""
     on_admitted: Callable[[], None] = lambda: None
-    """For a repeat too."""
+    """Called for every image, where `on_waiting` is not called for a repeat."""
 
     def new_file(self) -> Path:
         return self.spool.incoming / uuid.uuid4().hex
 
     def require_room(self) -> None:
-        """What is left is for the results of the images that were already acknowledged."""
+        """Raise if the disk is nearly full. The rest is kept for the results of acknowledged images."""
         self.guard()
         if shutil.disk_usage(self.spool.root).free < self.min_free_mb * 2**20:
             raise OSError(errno.ENOSPC, f"the disk has less than {self.min_free_mb} MB free")
@@ -71,7 +77,8 @@ class Admission:
     def _describe(self, file: Path, sender: str, origin: str) -> Arrival:
         """A file that cannot be parsed is admitted all the same, and the worker reports it."""
         header = source_header(file) or Dataset()
-        value = partial(stored_text, header)
+        header_hash = _header_hash(header)  # first, while its values are still bytes
+        value, taken = partial(stored_text, header), taken_at(header)
         return Arrival(
             sender=sender,
             origin=origin,
@@ -85,14 +92,30 @@ class Admission:
             ).hexdigest(),
             syntax=stored_text(getattr(header, "file_meta", header), "TransferSyntaxUID"),
             device=device_name(header) or sender,
-            shadow=self.past or self.is_shadowed(sender),
-            past=self.past,
+            issuer=issuer_of(header),
+            header_hash=header_hash,
+            view=value("ViewPosition").upper(),
+            taken_at=taken.timestamp() if taken else None,
+            role=Role.SHADOW if self.is_shadowed(sender) else self.role,
         )
+
+
+def _header_hash(header: Dataset) -> str:
+    """Of the public attributes before the pixels. A PACS pads the name, which `subject` covers."""
+    digest = xxhash.xxh3_128()
+    for tag in sorted(header.keys()):
+        if not tag.is_private and tag < _PIXEL_DATA and tag != _PATIENT_NAME:
+            with suppress(Exception):  # a sequence is parsed here, and may be damaged
+                value = header.get_item(tag, keep_deferred=True).value
+                digest.update(
+                    f"{tag}={value if isinstance(value, bytes) else str(value)!a}".encode()
+                )
+    return digest.hexdigest()
 
 
 def _fingerprint(file: Path, header: Dataset) -> str:
     pixels = header.get_item("PixelData", keep_deferred=True)
-    deflated = pixels is not None and header.file_meta.TransferSyntaxUID.endswith(".1.99")
+    deflated = pixels is not None and header.file_meta.TransferSyntaxUID == _DEFLATED
     left, digest = 2**32 if deflated else getattr(pixels, "length", 2**32), xxhash.xxh3_128()
     with file.open("rb") as content:
         content.seek(0 if deflated else getattr(pixels, "value_tell", 0))

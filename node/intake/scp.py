@@ -9,27 +9,29 @@ from pynetdicom import _config, evt
 from pynetdicom.association import Association
 from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.dsutils import create_file_meta
+from pynetdicom.status import Status
 
 from node.config.sections import NodeSettings
 from node.intake.access import Rejections, is_among
 from node.intake.admission import Admission
-from node.intake.doorway import Doorway, Guest
 from node.intake.incoming import IncomingFile, TooLargeError
+from node.intake.listener import Listener, PeerConnection
 from node.net.entity import VERIFICATION, application_entity
 from node.net.hardening import Acceptor, harden, silent_seconds, stream_data_sets
 from node.net.ports import cannot_listen
 from pipeline.base.errors import describe
 from pipeline.ingest.decoding import DECODABLE_SYNTAXES
 
-SUCCESS = 0x0000
+SUCCESS: int = Status.SUCCESS
+# pynetdicom names no failure of the Storage service (PS3.4 B.2.3).
 OUT_OF_RESOURCES = 0xA700  # makes the sender try again
 TOO_LARGE = 0xC001  # "cannot understand", which does not
 NOT_AUTHORISED = 0x0124
 
 
 @dataclass
-class _Visit:
-    """What one association has in hand."""
+class _Transfers:
+    """The objects that one association is receiving."""
 
     files: list[IncomingFile] = field(default_factory=list)
     storing: bool = False
@@ -68,7 +70,7 @@ class StorageScp:
         self._acceptor.listener.close()
 
     def run(self, stop: threading.Event) -> None:
-        Doorway(
+        Listener(
             self._acceptor.listener,
             self._settings.max_associations,
             self._admits,
@@ -81,15 +83,15 @@ class StorageScp:
             return False
         return True
 
-    def _serve(self, guest: Guest) -> None:
-        if self._tls and not self._shake_hands(guest, self._tls):
+    def _serve(self, peer: PeerConnection) -> None:
+        if self._tls and not self._shake_hands(peer, self._tls):
             return
-        visit = _Visit()
+        transfers = _Transfers()
 
         def prepare(association: Association) -> None:
             def sink_for(message: DIMSEMessage) -> IncomingFile:
                 limit = self._settings.max_object_mb * 2**20
-                visit.files.append(
+                transfers.files.append(
                     file := IncomingFile(
                         self._admission, limit, lambda: _meta(association, message)
                     )
@@ -97,19 +99,19 @@ class StorageScp:
                 return file
 
             stream_data_sets(association, sink_for)
-            association.bind(evt.EVT_C_STORE, self._store, [visit])
-            guest.silence = lambda: 0 if visit.storing else silent_seconds(association)
+            association.bind(evt.EVT_C_STORE, self._store, [transfers])
+            peer.silence = lambda: 0 if transfers.storing else silent_seconds(association)
 
         try:
-            self._acceptor.serve(guest.connection, guest.address, prepare)
+            self._acceptor.serve(peer.connection, peer.address, prepare)
         finally:
-            for file in visit.files:
+            for file in transfers.files:
                 file.discard()
 
-    def _shake_hands(self, guest: Guest, context: ssl.SSLContext) -> bool:
+    def _shake_hands(self, peer: PeerConnection, context: ssl.SSLContext) -> bool:
         try:
-            guest.connection = secured = context.wrap_socket(
-                guest.connection, server_side=True, do_handshake_on_connect=False
+            peer.connection = secured = context.wrap_socket(
+                peer.connection, server_side=True, do_handshake_on_connect=False
             )
             secured.do_handshake()
         except OSError as error:
@@ -118,20 +120,20 @@ class StorageScp:
                 or getattr(error, "reason", None)
                 or "it broke off"
             )
-            self._rejections.turn_away(guest.address[0], f"the TLS handshake failed ({cause})")
+            self._rejections.turn_away(peer.address[0], f"the TLS handshake failed ({cause})")
             return False
         return True
 
-    def _store(self, event: evt.Event, visit: _Visit) -> int | Dataset:
+    def _store(self, event: evt.Event, transfers: _Transfers) -> int | Dataset:
         file, peer = getattr(event.request, "DataSet", None), event.assoc.requestor
         assert isinstance(file, IncomingFile)
-        visit.storing = True
+        transfers.storing = True
         try:
             if self._is_a_stray_backfill(event):
                 return self._refuse(
                     event,
                     NOT_AUTHORISED,
-                    "a backfill's image came to the live port; mend its AE title's port in the PACS",
+                    "a backfill's image came to the live port; fix its AE title's port in the PACS",
                 )
             self._admission.admit(file.finish(), sender=peer.ae_title, origin=peer.address)
         except TooLargeError:
@@ -144,8 +146,8 @@ class StorageScp:
             return self._refuse(event, OUT_OF_RESOURCES, describe(error))
         finally:
             file.discard()
-            visit.files.remove(file)
-            visit.storing = False
+            transfers.files.remove(file)
+            transfers.storing = False
         return SUCCESS
 
     def _is_a_stray_backfill(self, event: evt.Event) -> bool:

@@ -132,7 +132,7 @@ def _key(path: Path) -> str:
 
 
 def _looks_whole(path: Path) -> bool:
-    """A copy can stall for longer than it takes to settle. No DICOM decoder runs here."""
+    """Whether the file is complete, since a stalled copy also stops changing. No pixels are decoded."""
     try:
         header = open_source(path, header_only=True).header
         if header is None:

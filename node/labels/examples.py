@@ -8,8 +8,10 @@ from pathlib import Path
 import sqlalchemy as sa
 from pydicom import Dataset
 
-from node.ledger.kept_images import KeptImage, kept_images
-from node.ledger.reviews import reviewed_cases
+from node.ledger.copies import is_skipped
+from node.ledger.kept_images import kept_images
+from node.ledger.labels import reviewed_images
+from node.ledger.records import RunRecord
 from node.storage.spool import Spool
 from pipeline.base.errors import DataError
 from pipeline.base.verdict import Outcome
@@ -37,15 +39,15 @@ def by_accession(
     for row, label in labels:
         if not (images := _study(row, alike[patient_key(row.cells["accession"])])):
             missing.append(row)
-        elif (study := images[0].case_id) in said:
+        elif (study := images[0].image_id) in said:
             if (said[study].truth, said[study].split) != (label.truth, label.split):
                 raise DataError(f"{row.where}: an earlier row says otherwise of the same study")
         else:
             said[study] = label
-            judged = [image for image in images if image.outcome != Outcome.SKIPPED]
+            judged = [image for image in images if not is_skipped(image)]
             found.left_out["studies whose images were all skipped"] += not judged
             found.examples += [
-                _described(replace(label, study=judged[0].case_id), spool, image)
+                _described(replace(label, study=judged[0].image_id), spool, image)
                 for image in judged
             ]
     if missing and not (skip_missing and found.examples):
@@ -58,7 +60,7 @@ def by_accession(
     return _ordered(found, "no study of the table has an image to judge")
 
 
-def _study(row: Row, alike: list[KeptImage]) -> list[KeptImage]:
+def _study(row: Row, alike: list[RunRecord]) -> list[RunRecord]:
     """A spreadsheet drops leading zeros, and never adds any."""
     number, patient = row.cells["accession"], patient_key(row.cells.get("patient", ""))
     exact = [image for image in alike if image.accession.casefold() == number.casefold()]
@@ -71,7 +73,7 @@ def _study(row: Row, alike: list[KeptImage]) -> list[KeptImage]:
             f"{row.where}: the study with this accession number is another patient's; "
             "give the PACS's patient ID, or remove that column"
         )
-    if len({(image.accession, image.patient_id) for image in images}) > 1:
+    if len({(image.accession, image.person) for image in images}) > 1:
         raise DataError(
             f"{row.where}: the accession number fits more than one patient or study; "
             "give it in full, and add a patient column"
@@ -81,30 +83,29 @@ def _study(row: Row, alike: list[KeptImage]) -> list[KeptImage]:
 
 def from_reviews(ledger: sa.Engine, spool: Spool, findings: Sequence[Finding]) -> CaseExamples:
     found = CaseExamples()
-    for case in reviewed_cases(ledger):
-        if case.usable:
-            label = Example(Path(), "", {findings[0].key: bool(case.review.label)}, reviewed=True)
-            image = KeptImage(
-                case.case_id, case.accession, case.patient_id, case.device, case.outcome
-            )
-            found.examples.append(_described(label, spool, image))
+    keys = {finding.key for finding in findings}
+    for image in reviewed_images(ledger):
+        truth = {k: r.label for k, r in image.reviews.items() if k in keys and r.label is not None}
+        if not image.usable:
+            found.left_out["reviews with no label, or whose image is deleted or not assessed"] += 1
+        elif not truth:
+            found.left_out["reviews of a finding that the bundle does not have"] += 1
         else:
-            found.left_out[
-                "reviews with no label, or whose image is replaced, deleted or not assessed"
-            ] += 1
+            label = Example(Path(), "", truth, reviewed=True)
+            found.examples.append(_described(label, spool, image.run))
     return _ordered(found, "no usable review was made on the console's Review page")
 
 
-def _described(label: Example, spool: Spool, image: KeptImage) -> Example:
-    path = spool.image(image.case_id)
+def _described(label: Example, spool: Spool, image: RunRecord) -> Example:
+    path = spool.image(image.image_id)
     header = source_header(path) or Dataset()
     age = age_in_years(header)
     return replace(
         label,
         path=path,
-        patient=image.patient_id or label.patient or label.study or image.case_id,
+        patient=image.person or label.patient or label.study or image.image_id,
         device=image.device,
-        assessed=image.outcome != Outcome.NOT_ASSESSED,
+        assessed=bool(image.lead and image.lead.outcome is not Outcome.NOT_ASSESSED),
         view=label.view or header_text(header, "ViewPosition").upper()[:16],
         sex=label.sex or header_text(header, "PatientSex")[:1].upper(),
         age=label.age or (None if age is None else int(age)),

@@ -1,27 +1,20 @@
-"""How an image becomes a case, and what becomes of earlier cases of the same instance."""
+"""How an image enters the ledger, under its patient and study, and how a run of it is queued."""
 
-import logging
-from dataclasses import asdict, dataclass
-from typing import Any
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
 
 import sqlalchemy as sa
+from pydicom import Dataset
 
 from node.ledger.audit import Event, record
-from node.ledger.database import take_turns
-from node.ledger.tables import (
-    UNDELIVERED,
-    CaseState,
-    DeliveryState,
-    Kept,
-    cases,
-    deliveries,
-    is_past,
-    results,
-)
-from node.logs import about
-from pipeline.base.verdict import Cause, Outcome
-
-log = logging.getLogger(__name__)
+from node.ledger.copies import Worth, current_copies, is_skipped, worth
+from node.ledger.database import insert_new, take_turns
+from node.ledger.reading_order import WAITING
+from node.ledger.records import RECORDS, RunRecord, load
+from node.ledger.tables import Kept, Role, RunState, images, patients, runs, studies
+from pipeline.base.errors import DataError
+from pipeline.ingest.header import stored_text
 
 
 @dataclass(frozen=True)
@@ -33,112 +26,126 @@ class Arrival:
     study_uid: str = ""
     patient_id: str = ""
     accession: str = ""
+    issuer: str = ""
     subject: str = ""
+    header_hash: str = ""
     syntax: str = ""
     device: str = ""
-    shadow: bool = False
-    past: bool = False
-    """We fetched it, to validate on. It is also in shadow mode."""
+    view: str = ""
+    taken_at: float | None = None
+    role: Role = Role.LIVE
 
     @property
     def party(self) -> str:
-        """A watched file's path may name its patient."""
+        """For the audit record, which must not have a watched file's path: it may name a patient."""
         return f"{self.sender}@{self.origin}" if self.sender else "watched folder"
 
 
-def add_case(db: sa.Connection, now: float, case_id: str, arrival: Arrival) -> str:
-    """The case that holds this image: the new one, unless it repeats a current one."""
-    take_turns(db, f"instance {arrival.instance_uid}")  # two receivers may have it at once
-    current = (
-        db.execute(_current(arrival.instance_uid, arrival.past)).all()
-        if arrival.instance_uid
-        else []
-    )
-    # A film that only a shadowed sender has sent is still new when a live one sends it.
-    current = [case for case in current if arrival.shadow or not case.shadow]
-    if arrival.past:  # it was fetched for its pixels
-        current = [case for case in current if case.kept == Kept.EVERYTHING]
-    for case in current:
-        if (case.subject, case.fingerprint) == (arrival.subject, arrival.fingerprint):
-            record(db, Event(now, "received again", case.id, arrival.party))
-            return str(case.id)
-    earlier = current[0] if current else None
-    # Other bytes in another transfer syntax may be the same picture. Only a worker can tell.
-    recoded = bool(earlier) and all(
-        case.subject == arrival.subject and _is_not_comparable(case, arrival) for case in current
-    )
-    insert_case(db, now, case_id, arrival, earlier.id if earlier else None, may_repeat=recoded)
-    record(db, Event(now, "received", case_id, arrival.party))
-    if earlier and not recoded:
-        supersede(db, now, case_id)
-    return case_id
+def issuer_of(header: Dataset) -> str:
+    """Who issued the patient ID: by its local name, or else by its universal ID (PS3.3 10.15)."""
+    if local := stored_text(header, "IssuerOfPatientID"):
+        return local
+    with suppress(Exception):  # it is absent, empty, or cannot be parsed
+        return stored_text(header.IssuerOfPatientIDQualifiersSequence[0], "UniversalEntityID")
+    return ""
 
 
-def _is_not_comparable(case: sa.Row[Any], arrival: Arrival) -> bool:
-    """Revision 0001 hashed pixels with SHA-256."""
-    return bool(case.syntax != arrival.syntax) or len(case.fingerprint) == 64
+def row_key(*parts: str | None) -> str:
+    """The ID of a patient or a study. Receivers that meet one at once agree on it without a lock."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-def insert_case(
-    db: sa.Connection,
-    now: float,
-    case_id: str,
-    arrival: Arrival,
-    predecessor: str | None,
-    *,
-    may_repeat: bool = False,
-) -> None:
-    fresh = {"state": CaseState.WAITING, "attempt": 0, "crashes": 0, "kept": Kept.EVERYTHING}
-    links = {"predecessor_id": predecessor, "may_repeat": may_repeat}
+def lock_instance(db: sa.Connection, instance_uid: str, image_id: str) -> None:
+    """Two receivers or workers may have copies of one instance at once."""
+    take_turns(db, f"instance {instance_uid or image_id}")
+
+
+def add_image(db: sa.Connection, now: float, image_id: str, arrival: Arrival) -> str:
+    """The case that answers this image: a new run with the image's ID, unless it is a plain repeat.
+
+    Whether it replaces an earlier copy is decided when its run has finished.
+    """
+    lock_instance(db, arrival.instance_uid, image_id)
+    copies = [
+        c for c in current_copies(db, arrival.instance_uid, arrival.role) if not is_skipped(c)
+    ]
+    if arrival.role is Role.BACKFILL:  # it was fetched for its pixels
+        copies = [copy for copy in copies if copy.kept is Kept.EVERYTHING]
+    if known := _already_here(arrival, copies):
+        record(db, Event(now, "received again", known.id, arrival.party))
+        return known.id
+    own = {name: value for name, value in vars(arrival).items() if name in images.c}
+    study = _study_key(db, image_id, arrival)
     db.execute(
-        cases.insert(), {"id": case_id, "received_at": now, **fresh, **links, **asdict(arrival)}
+        images.insert(),
+        {"id": image_id, "study_key": study, "arrived_at": now, "kept": Kept.EVERYTHING, **own},
     )
+    copies = [copy for copy in copies if copy.role is arrival.role]
+    _queue(
+        db,
+        now,
+        id=image_id,
+        image_id=image_id,
+        role=arrival.role,
+        received_at=now,
+        predecessor_id=next((copy.id for copy in copies if _may_correct(arrival, copy)), None),
+        after_id=next((copy.id for copy in copies if copy.state is not RunState.DONE), None),
+    )
+    record(db, Event(now, "received", image_id, arrival.party))
+    return image_id
 
 
-def supersede(db: sa.Connection, now: float, case_id: str) -> None:
-    """This case replaces the earlier ones of its instance. What they have not sent is cancelled."""
-    new = db.execute(cases.select().where(cases.c.id == case_id)).one()
-    earlier = db.execute(_current(new.instance_uid, new.past)).all() if new.instance_uid else []
-    if not earlier or new.predecessor_id not in [case.id for case in earlier]:
-        earlier = db.execute(cases.select().where(cases.c.id == new.predecessor_id)).all()
-    for old in earlier:
-        if (
-            old.id == case_id
-            or old.received_at > new.received_at
-            or (new.shadow and not old.shadow)
-        ):
-            continue  # shadow mode changes nothing that is live
-        db.execute(cases.update().where(cases.c.id == old.id).values(superseded_by=case_id))
-        its = deliveries.c.case_id == old.id
-        db.execute(
-            deliveries.update()
-            .where(its, deliveries.c.state.in_(UNDELIVERED))
-            .values(
-                state=DeliveryState.CANCELLED,
-                detail=f"superseded by case {case_id}",
-                settled_at=now,
-            )
+def add_rerun(db: sa.Connection, now: float, case_id: str, new_id: str, user: str) -> None:
+    """Queue another run of a case's image, in the same role."""
+    this = RECORDS.where(runs.c.id == case_id)
+    [old] = load(db, this)
+    lock_instance(db, old.instance_uid, old.image_id)
+    [old] = load(db, this)
+    if old.superseded_by:
+        raise DataError(
+            f"case {case_id} was superseded; reprocess case {old.superseded_by} instead"
         )
-        sent = db.execute(
-            deliveries.select().where(its, deliveries.c.state == DeliveryState.STORED)
-        )
-        listed = "; ".join(f'{d.item} at "{d.destination}" ({d.detail})' for d in sent) or "nothing"
-        detail = f"by case {case_id}. Already sent: {listed}"
-        record(db, Event(now, "superseded", old.id, detail=detail))
-        log.warning("superseded %s", detail, extra=about(old.id))
+    if old.state is not RunState.DONE:
+        raise DataError(f"case {case_id} has no result yet")
+    for copy in current_copies(db, old.instance_uid, old.role, old.image_id):
+        if copy.state is not RunState.DONE:
+            raise DataError(f"case {copy.id} is of the same image, and has no result yet")
+    same = {"image_id": old.image_id, "role": old.role, "received_at": old.received_at}
+    _queue(db, now, id=new_id, predecessor_id=case_id, **same)
+    record(db, Event(now, "reprocess", new_id, user, f"of case {case_id}"))
 
 
-def _current(instance_uid: str, past: bool) -> sa.Select[tuple[object, ...]]:
-    """Past studies and live ones neither repeat nor replace each other."""
-    same = (cases.c.instance_uid == instance_uid) & cases.c.superseded_by.is_(None)
-    # What was skipped may be sent again once its header, or the config, has been put right.
-    skipped = sa.exists().where(
-        results.c.case_id == cases.c.id,
-        results.c.outcome == Outcome.SKIPPED,
-        results.c.cause != Cause.REPEAT,
-    )
-    return (
-        cases.select()
-        .where(same, ~skipped, is_past(past))
-        .order_by(cases.c.shadow, cases.c.received_at)
-    )
+def _already_here(arrival: Arrival, newest_first: list[RunRecord]) -> RunRecord | None:
+    """A PACS that forwards a film edits its header, which matters only until the film is judged."""
+    waiting_since_then = False
+    for copy in newest_first:
+        if (copy.subject, copy.fingerprint) == (arrival.subject, arrival.fingerprint):
+            settled = worth(copy) is Worth.JUDGED or copy.header_hash == arrival.header_hash
+            # A copy that still waits may replace this one, and the sender's last word must win.
+            return copy if settled and not waiting_since_then else None
+        waiting_since_then |= copy.state is not RunState.DONE and copy.role is arrival.role
+    return None
+
+
+def _may_correct(arrival: Arrival, copy: RunRecord) -> bool:
+    """Only a worker can compare pixels that came in two transfer syntaxes."""
+    maybe_alike = copy.fingerprint == arrival.fingerprint or copy.syntax != arrival.syntax
+    return copy.subject != arrival.subject and maybe_alike
+
+
+def _study_key(db: sa.Connection, image_id: str, arrival: Arrival) -> str | None:
+    if not (arrival.patient_id or arrival.study_uid):
+        return None
+    patient = row_key(arrival.issuer, arrival.patient_id) if arrival.patient_id else None
+    if patient:
+        row = {"id": patient, "issuer": arrival.issuer, "patient_id": arrival.patient_id}
+        insert_new(db, patients, [row])
+    study = row_key(patient, arrival.study_uid or image_id)
+    insert_new(db, studies, [{"id": study, "patient_key": patient, "study_uid": arrival.study_uid}])
+    return study
+
+
+def _queue(db: sa.Connection, now: float, **run: object) -> None:
+    fresh = {"state": RunState.WAITING, "priority": WAITING, "queued_at": now, "fault": ""}
+    counts = dict.fromkeys(("attempt", "crashes", "faults", "not_before"), 0)
+    db.execute(runs.insert(), {**fresh, **counts, "suspect": False, "given_up": False, **run})

@@ -1,39 +1,65 @@
 """What waits for a worker."""
 
+from dataclasses import dataclass
+
 import sqlalchemy as sa
 
 from node.ledger.database import reading
-from node.ledger.tables import UNFINISHED, CaseState, DeliveryState, cases, deliveries, results
+from node.ledger.reading_order import unindexed
+from node.ledger.tables import UNFINISHED, DeliveryState, Role, RunState, deliveries, runs
+
+_UNFINISHED = runs.c.state.in_(UNFINISHED)
+_earlier = runs.alias()
+CLAIMABLE_IN_TURN = ~sa.exists().where(
+    _earlier.c.id == runs.c.after_id,
+    unindexed(_earlier.c.state) != RunState.DONE,
+    _earlier.c.faults == 0,
+)
+"""Copies of an instance are worked on in the order of their arrival, unless the earlier is stuck."""
+
+
+@dataclass(frozen=True)
+class Faults:
+    """The runs that a fault of the node has put back, and that have no result yet."""
+
+    cases: int
+    latest: str
 
 
 def is_idle(engine: sa.Engine) -> bool:
-    """Every case has its result, and nothing waits in the outbox."""
-    unfinished = sa.exists().where(cases.c.state.in_(UNFINISHED))
+    """Every run has its result, and nothing waits in the outbox."""
     undelivered = sa.exists().where(deliveries.c.state == DeliveryState.PENDING)
     with reading(engine) as db:
-        return not db.scalar(sa.select(unfinished | undelivered))
+        return not db.scalar(sa.select(sa.exists().where(_UNFINISHED) | undelivered))
 
 
 def claimable(engine: sa.Engine, now: float, most: int) -> int:
-    """Cases that wait, or whose lease has run out."""
-    lapsed = (cases.c.state == CaseState.WORKING) & (cases.c.lease_until < now)
-    some = sa.select(cases.c.id).where((cases.c.state == CaseState.WAITING) | lapsed).limit(most)
+    """Runs that are due, or whose lease has run out."""
+    due = (runs.c.state == RunState.WAITING) & (runs.c.not_before <= now) & CLAIMABLE_IN_TURN
+    lapsed = (runs.c.state == RunState.WORKING) & (runs.c.lease_until < now)
+    some = sa.select(runs.c.id).where(_UNFINISHED, due | lapsed).limit(most)
     with reading(engine) as db:
         return db.scalar(sa.select(sa.func.count()).select_from(some.subquery())) or 0
 
 
 def is_stalled(engine: sa.Engine, since: float) -> bool:
-    unfinished = cases.c.state.in_(UNFINISHED)
-    overdue = sa.exists().where(unfinished, cases.c.received_at < since)
+    overdue = sa.exists().where(_UNFINISHED, runs.c.queued_at < since)
     with reading(engine) as db:
-        return bool(
-            db.scalar(sa.select(overdue & ~sa.exists().where(results.c.finished_at >= since)))
-        )
+        return bool(db.scalar(sa.select(overdue & ~sa.exists().where(runs.c.finished_at >= since))))
+
+
+def node_faults(engine: sa.Engine) -> Faults:
+    stuck = _UNFINISHED & (runs.c.faults > 0)
+    latest = sa.select(runs.c.fault).where(stuck).order_by(runs.c.not_before.desc()).limit(1)
+    with reading(engine) as db:
+        count = db.scalar(sa.select(sa.func.count()).where(stuck)) or 0
+        return Faults(count, (db.scalar(latest) or "") if count else "")
 
 
 def unfinished(engine: sa.Engine) -> tuple[int, int]:
-    """How many live cases, and how many past ones, have no result yet."""
-    query = sa.select(sa.func.count().filter(~cases.c.past), sa.func.count().filter(cases.c.past))
+    """How many runs have no result yet: of images that were sent to us, and of a backfill's."""
+    fetched = runs.c.role == Role.BACKFILL
+    query = sa.select(sa.func.count().filter(~fetched), sa.func.count().filter(fetched))
     with reading(engine) as db:
-        live, past = db.execute(query.where(cases.c.state.in_(UNFINISHED))).one()
-    return live, past
+        sent, backfill = db.execute(query.where(_UNFINISHED)).one()
+    return sent, backfill

@@ -1,40 +1,41 @@
-"""A case's life in the ledger: admitted, claimed under a lease, and finished once."""
+"""A run's life in the ledger: queued, claimed under a lease, and put back or finished once."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import sqlalchemy as sa
 
 from node.ledger import tallies
-from node.ledger.arrivals import Arrival, add_case, supersede
+from node.ledger.arrivals import Arrival, add_image, add_rerun, lock_instance
 from node.ledger.audit import Event, record
+from node.ledger.backlog import CLAIMABLE_IN_TURN
+from node.ledger.copies import cancel_undelivered, current_copies, settle_copies
 from node.ledger.database import reading
+from node.ledger.reading_order import PLACES, unindexed
+from node.ledger.records import RECORDS, RunRecord, load
 from node.ledger.tables import (
-    BY_PRIORITY,
-    UNDELIVERED,
-    CaseState,
+    UNFINISHED,
     DeliveryState,
-    cases,
+    Role,
+    RunState,
+    assessments,
     deliveries,
-    is_past,
-    results,
+    runs,
     seen_files,
 )
-from pipeline.base.verdict import Verdict
+from pipeline.base.verdict import Screening, Status, Urgency, Verdict
 
 
 @dataclass(frozen=True)
 class Lease:
     case_id: str
+    image_id: str
     attempt: int
     crashes: int
-    sender: str
-    shadow: bool
-    predecessor_id: str | None
-    may_repeat: bool
-    past: bool
+    faults: int
+    given_up: bool
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,22 @@ class Planned:
 
 @dataclass(frozen=True)
 class Completion:
-    verdict: Verdict
-    out_of_distribution: bool | None = None
-    measurements: Mapping[str, Any] | None = None
+    screening: Screening
+    verdicts: Mapping[str, Verdict]
+    """For each chosen finding, in the bundle's order."""
+    urgency: Urgency
+    first_finding: str
+    lead_finding: str
     outbox: Sequence[Planned] = ()
-    pixels_sha256: str | None = None
-    shadow: bool = False
+    role: Role | None = None
+    """If it has changed since the run was queued."""
+    bundle: str | None = None
     calibration: str | None = None
+    out_of_distribution: bool | None = None
+    pixels_sha256: str | None = None
+    measurements: Mapping[str, Any] | None = None
+    fault: str = ""
+    """A fault of the node that has cost it its report."""
 
 
 @dataclass(frozen=True)
@@ -61,113 +71,177 @@ class Cases:
     engine: sa.Engine
     clock: Callable[[], float] = time.time
 
-    def add(self, case_id: str, arrival: Arrival, file_key: str | None = None) -> str:
-        """A watched file is remembered with its case, since a picture has no UID to repeat."""
+    def add(self, image_id: str, arrival: Arrival, file_key: str | None = None) -> str:
+        """Record an image, and return its case. `file_key` names a watched file, which may have no UID."""
         with self.engine.begin() as db:
             if file_key:
                 db.execute(seen_files.insert().values(key=file_key))
-            return add_case(db, self.clock(), case_id, arrival)
+            return add_image(db, self.clock(), image_id, arrival)
+
+    def add_rerun(self, case_id: str, new_id: str, user: str) -> None:
+        with self.engine.begin() as db:
+            add_rerun(db, self.clock(), case_id, new_id, user)
+
+    def has_seen_file(self, key: str) -> bool:
+        with reading(self.engine) as db:
+            return bool(db.scalar(sa.select(sa.exists().where(seen_files.c.key == key))))
 
     def note(self, action: str, party: str, detail: str, case_id: str | None = None) -> None:
         """Audit something that changed nothing else in the ledger."""
         with self.engine.begin() as db:
             record(db, Event(self.clock(), action, case_id, party, detail))
 
+    def earlier_copies(self, run: RunRecord) -> list[RunRecord]:
+        """The finished runs that `run` may repeat or replace, the newest first."""
+        with reading(self.engine) as db:
+            copies = current_copies(db, run.instance_uid, run.role, run.image_id)
+        return [copy for copy in copies if copy.screening and copy.queued_at <= run.queued_at]
+
     def claim(
-        self, worker: str, seconds: float, *, newest: bool = False, past_only: bool = False
+        self,
+        worker: str,
+        seconds: float,
+        *,
+        newest: bool = False,
+        role: Role | None = None,
+        supervised: bool = False,
     ) -> Lease | None:
+        """Where workers are `supervised`, their deaths are reported, so a lapsed lease is no crash."""
         now = self.clock()
         waiting = (
-            sa.select(cases.c.id)
-            .where(cases.c.state == CaseState.WAITING, is_past(True) if past_only else sa.true())
-            .order_by(cases.c.received_at.desc() if newest else cases.c.received_at)
+            sa.select(runs.c.id)
+            .where(runs.c.state == RunState.WAITING, runs.c.not_before <= now, CLAIMABLE_IN_TURN)
+            .where(unindexed(runs.c.role) == role if role else sa.true())
+            .order_by(runs.c.queued_at.desc() if newest else runs.c.queued_at)
             .limit(1)
             .with_for_update(skip_locked=True)
         )
         claim = (
-            cases.update()
-            .where(cases.c.id == waiting.scalar_subquery())
-            .values(state=CaseState.WORKING, attempt=cases.c.attempt + 1)
+            runs.update()
+            .where(runs.c.id == waiting.scalar_subquery())
+            .values(state=RunState.WORKING, attempt=runs.c.attempt + 1, suspect=runs.c.crashes == 0)
             .values(worker=worker, lease_until=now + seconds)
-            .returning(cases.c.id, *(cases.c[field.name] for field in fields(Lease)[1:]))
+            .returning(runs.c.id, *(runs.c[field.name] for field in fields(Lease)[1:]))
         )
         with self.engine.begin() as db:
-            db.execute(_returned(crashed=True).where(cases.c.lease_until < now))
+            db.execute(_returned(crashed=not supervised).where(runs.c.lease_until < now))
             row = db.execute(claim).first()
         return Lease(*row) if row else None
 
+    def note_image_read(self, lease: Lease) -> None:
+        """After a first crash, another counts only from here on: a hung mount kills workers too."""
+        if lease.crashes:
+            with self.engine.begin() as db:
+                db.execute(runs.update().where(_held(lease)).values(suspect=True))
+
     def finish(self, lease: Lease, completion: Completion) -> bool:
-        """Record the verdict and its deliveries together, if the lease still holds."""
-        now, verdict, case_id = self.clock(), completion.verdict, lease.case_id
-        done = (
-            cases.update()
-            .where(_held(lease))
-            .values(
-                state=CaseState.DONE, lease_until=None, shadow=cases.c.shadow | completion.shadow
-            )
-            .values(priority=BY_PRIORITY.index(verdict.outcome))
-            .returning(*cases.c["received_at", "superseded_by", "device"])
-        )
-        result = {
-            "case_id": case_id,
-            "finished_at": now,
-            **{
-                name: getattr(verdict, name)
-                for name in ("outcome", "cause", "reason", "label", "probability")
-            },
-            "out_of_distribution": completion.out_of_distribution,
-            "pixels_sha256": completion.pixels_sha256,
-            "measurements": completion.measurements,
-            "calibration": completion.calibration,
-        }
+        """Record the assessments and the deliveries together, if the lease still holds."""
+        now, this = self.clock(), RECORDS.where(runs.c.id == lease.case_id)
         with self.engine.begin() as db:
-            if not (case := db.execute(done).first()):
+            [queued] = load(db, this)
+            lock_instance(db, queued.instance_uid, queued.image_id)
+            done = runs.update().where(_held(lease)).values(_result(now, completion))
+            if not db.execute(done).rowcount:
                 return False
-            db.execute(results.insert(), result)
-            record(db, Event(now, "triaged", case_id, detail=f"{verdict.outcome}, {verdict.cause}"))
-            fresh = {"failures": 0, "refusals": 0, "waiting_since": case.received_at, "due_at": now}
-            for planned in completion.outbox:
-                if case.superseded_by and planned.state in UNDELIVERED:
-                    detail = f"superseded by case {case.superseded_by}"
-                    planned = replace(planned, state=DeliveryState.CANCELLED, detail=detail)
-                settled = None if planned.state is DeliveryState.PENDING else now
-                db.execute(
-                    deliveries.insert(),
-                    {"case_id": case_id, "settled_at": settled, **fresh, **vars(planned)},
-                )
-                if settled is not None:
-                    what = f"{planned.item}: {planned.detail}"
-                    record(db, Event(now, planned.state, case_id, planned.destination, what))
-            if lease.may_repeat and completion.pixels_sha256 and not case.superseded_by:
-                supersede(db, now, case_id)
-            if not lease.past:  # last, since every worker wants this row
-                far = completion.out_of_distribution
-                tallies.count(db, case.device, case.received_at, verdict, far)
+            _add_assessments(db, lease.case_id, completion)
+            lead = completion.verdicts[completion.lead_finding]
+            record(db, Event(now, "triaged", queued.id, detail=f"{lead.outcome}, {lead.cause}"))
+            _add_deliveries(db, now, queued, completion.outbox)
+            _drop_guessed_predecessor(db, queued)
+            [run] = load(db, this)
+            if run.superseded_by:  # an earlier release superseded at intake
+                cancel_undelivered(db, now, run.id, run.superseded_by)
+            else:
+                settle_copies(db, now, run)
+            if run.id == run.image_id:  # last, since every worker wants these rows
+                tallies.count(db, run)
         return True
 
+    def put_back(self, lease: Lease, fault: str, seconds: float) -> None:
+        """A fault of the node stopped this attempt. Other runs go first for so many seconds."""
+        now = self.clock()
+        noted = {"fault": fault, "faults": runs.c.faults + 1, "not_before": now + seconds}
+        with self.engine.begin() as db:
+            if not db.execute(_returned(crashed=False).where(_held(lease)).values(noted)).rowcount:
+                # The ledger was down until the lease had lapsed, which was taken for a crash.
+                counted = (runs.c.id == lease.case_id) & (runs.c.crashes > lease.crashes)
+                db.execute(runs.update().where(counted).values(crashes=runs.c.crashes - 1))
+            elif not lease.faults:
+                record(db, Event(now, "put back", lease.case_id, detail=fault))
+
     def release(self, worker: str | None = None, *, crashed: bool) -> int:
-        """Put back what one worker holds, or what any does. A crash counts against the image."""
+        """Return what one worker holds, or what any does. A crash counts against the image."""
         returned = _returned(crashed=crashed)
         with self.engine.begin() as db:
             return db.execute(
-                returned.where(cases.c.worker == worker) if worker else returned
+                returned.where(runs.c.worker == worker) if worker else returned
             ).rowcount
 
-    def has_seen_file(self, key: str) -> bool:
-        with reading(self.engine) as db:
-            return (
-                db.execute(seen_files.select().where(seen_files.c.key == key)).first() is not None
-            )
+    def give_up(self, user: str, case_ids: Collection[str]) -> int:
+        """Have those that a fault of the node has put back reported as not assessed."""
+        stuck = runs.c.id.in_(case_ids) & runs.c.state.in_(UNFINISHED) & (runs.c.faults > 0)
+        update = runs.update().where(stuck).values(given_up=True, not_before=0)
+        with self.engine.begin() as db:
+            chosen = db.scalars(update.returning(runs.c.id)).all()
+            for case_id in chosen:
+                record(db, Event(self.clock(), "given up", case_id, user))
+        return len(chosen)
 
 
 def _held(lease: Lease) -> sa.ColumnElement[bool]:
-    same_claim = (cases.c.id == lease.case_id) & (cases.c.attempt == lease.attempt)
-    return same_claim & (cases.c.state == CaseState.WORKING)
+    same_claim = (runs.c.id == lease.case_id) & (runs.c.attempt == lease.attempt)
+    return same_claim & (runs.c.state == RunState.WORKING)
 
 
 def _returned(*, crashed: bool) -> sa.Update:
+    crash = sa.cast(runs.c.suspect, sa.Integer) if crashed else 0
     return (
-        cases.update()
-        .where(cases.c.state == CaseState.WORKING)
-        .values(state=CaseState.WAITING, lease_until=None, crashes=cases.c.crashes + int(crashed))
+        runs.update()
+        .where(runs.c.state == RunState.WORKING)
+        .values(state=RunState.WAITING, lease_until=None, crashes=runs.c.crashes + crash)
     )
+
+
+def _result(now: float, completion: Completion) -> dict[str, object]:
+    screening, lead = completion.screening, completion.verdicts[completion.lead_finding]
+    given = {k: v for k, v in vars(completion).items() if k in runs.c and v is not None}
+    return given | {
+        "state": RunState.DONE,
+        "lease_until": None,
+        "finished_at": now,
+        "priority": PLACES.index((completion.urgency, lead.outcome)),
+        "screening": screening.status,
+        "cause": screening.cause,
+        "reason": screening.reason,
+        "findings": list(completion.verdicts),
+    }
+
+
+def _add_assessments(db: sa.Connection, case_id: str, completion: Completion) -> None:
+    if completion.screening.status is Status.JUDGED:
+        rows = [
+            {"case_id": case_id, "finding": finding}
+            | {name: value for name, value in vars(verdict).items() if name in assessments.c}
+            for finding, verdict in completion.verdicts.items()
+        ]
+        db.execute(assessments.insert(), rows)
+
+
+def _add_deliveries(
+    db: sa.Connection, now: float, run: RunRecord, outbox: Sequence[Planned]
+) -> None:
+    fresh = {"failures": 0, "refusals": 0, "waiting_since": run.queued_at, "due_at": now}
+    for planned in outbox:
+        settled = None if planned.state is DeliveryState.PENDING else now
+        row = {"case_id": run.id, "settled_at": settled, **fresh, **vars(planned)}
+        db.execute(deliveries.insert(), row)
+        if settled is not None:
+            what = f"{planned.item}: {planned.detail}"
+            record(db, Event(now, planned.state, run.id, planned.destination, what))
+
+
+def _drop_guessed_predecessor(db: sa.Connection, run: RunRecord) -> None:
+    if run.predecessor_id:
+        old = runs.alias()
+        real = sa.exists().where(old.c.id == run.predecessor_id, old.c.superseded_by == run.id)
+        db.execute(runs.update().where(runs.c.id == run.id, ~real).values(predecessor_id=None))

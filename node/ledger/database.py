@@ -1,8 +1,8 @@
 """Opening the ledger's database: SQLite in the data folder, or PostgreSQL for several hosts."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from node.config.cluster import ClusterSettings
+from node.storage.data_folder import is_in_use
 from pipeline.base.errors import SettingsError
 
 FILE = "ledger.sqlite"
+REVISION = "0003"
 
 
 def connect(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.Engine:
@@ -72,8 +74,18 @@ def upsert(
     db: sa.Connection, table: sa.Table, row: Mapping[str, object], changes: Mapping[str, object]
 ) -> None:
     """Insert `row`; or, if its key is taken, make `changes` to the row that has it."""
-    insert = (postgresql if db.dialect.name == "postgresql" else sqlite).insert(table).values(row)
+    insert = _insert(db, table).values(row)
     db.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes))
+
+
+def insert_new(db: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert those rows whose key is not taken."""
+    if rows:
+        db.execute(_insert(db, table).on_conflict_do_nothing(), rows)
+
+
+def _insert(db: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if db.dialect.name == "postgresql" else sqlite.insert(table)
 
 
 def _lock_key(name: str) -> sa.ColumnElement[int]:
@@ -96,21 +108,28 @@ def sole(engine: sa.Engine, name: str) -> Iterator[bool]:
         yield bool(db.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(_lock_key(name)))))
 
 
+def migrate(engine: sa.Engine, data_dir: Path, revision: str = "head") -> None:
+    """In one transaction, so a kill leaves the ledger as it was."""
+    from alembic import command, config
+
+    settings = config.Config()
+    location = str(Path(__file__).with_name("migrations"))
+    settings.set_main_option("script_location", location.replace("%", "%%"))
+    with engine.begin() as connection:
+        take_turns(connection, "migration")
+        settings.attributes.update(connection=connection, data_dir=data_dir)
+        command.upgrade(settings, revision)
+
+
 def open_ledger(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.Engine:
     """The ledger, created or migrated to this version's tables."""
-    from alembic import command, config, util
+    from alembic import util
 
     if not cluster:
         (data_dir / FILE).touch(0o600)  # SQLite gives its side files the same mode
     engine, where = connect(data_dir, cluster), cluster.database_url if cluster else data_dir / FILE
-    settings = config.Config()
-    location = str(Path(__file__).with_name("migrations"))
-    settings.set_main_option("script_location", location.replace("%", "%%"))
     try:
-        with engine.begin() as connection:
-            take_turns(connection, "migration")
-            settings.attributes["connection"] = connection
-            command.upgrade(settings, "head")
+        migrate(engine, data_dir)
     except util.CommandError as error:
         raise SettingsError(
             f"{where}: was written by a later version; upgrade atcxr-node"
@@ -119,10 +138,28 @@ def open_ledger(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.En
         raise SettingsError(
             f"{where}: cannot be opened: {str(error.orig).splitlines()[0]}"
         ) from error
+    engine.dispose()  # so that the connection which migrated gives its page cache back
     return engine
 
 
 def existing_ledger(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.Engine:
+    """For a command that may run beside the node."""
     if not (cluster or (data_dir / FILE).exists()):
         raise SettingsError(f"{data_dir}: holds no ledger; the node has not run there yet")
+    refuse_to_migrate_under_a_node(data_dir, cluster)
     return open_ledger(data_dir, cluster)
+
+
+def refuse_to_migrate_under_a_node(data_dir: Path, cluster: ClusterSettings | None) -> None:
+    """A node of an earlier version would lose its tables while it runs."""
+    if not is_in_use(data_dir):
+        return
+    engine, revision = connect(data_dir, cluster), REVISION
+    with suppress(sa.exc.DatabaseError), reading(engine) as db:  # `open_ledger` says what is wrong
+        revision = db.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    engine.dispose()
+    if revision < REVISION:
+        raise SettingsError(
+            f"{data_dir}: its ledger is of an earlier version, and a node is running on it; "
+            "restart that node with this version, and wait until it has migrated the ledger"
+        )

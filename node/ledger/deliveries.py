@@ -3,29 +3,42 @@
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
 from node.ledger.audit import Event, record
 from node.ledger.database import reading
-from node.ledger.tables import UNDELIVERED, DeliveryState, cases, deliveries, events, results
-from pipeline.base.verdict import Outcome
+from node.ledger.reading_order import PLACES, live, unindexed
+from node.ledger.tables import (
+    UNDELIVERED,
+    DeliveryState,
+    RunState,
+    assessments,
+    deliveries,
+    events,
+    images,
+    runs,
+)
+from pipeline.base.verdict import Outcome, Urgency
 
-_other, _other_result = cases.alias(), results.alias()
-# The other live cases of the same study and patient.
+_other, _its_image, _successor = runs.alias(), images.alias(), runs.alias()
 _SAME_STUDY = sa.and_(
-    _other.c.study_uid == cases.c.study_uid,
-    _other.c.patient_id == cases.c.patient_id,
-    _other.c.study_uid != "",
-    _other.c.id != cases.c.id,
-    _other_result.c.case_id == _other.c.id,
-    ~_other.c.shadow,
+    _its_image.c.study_key == images.c.study_key,
+    _other.c.image_id == _its_image.c.id,
+    _other.c.id != runs.c.id,
+)
+# A result waits while a correction or a reprocess that would cancel it is in the queue.
+_HELD = sa.exists().where(
+    _successor.c.predecessor_id == deliveries.c.case_id,
+    unindexed(_successor.c.state) != RunState.DONE,
+    _successor.c.faults + _successor.c.crashes == 0,
 )
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """One item of one case, on its way to one destination."""
+class Delivery:
+    """One item of one run, on its way to one destination."""
 
     id: int
     destination: str
@@ -33,15 +46,19 @@ class Parcel:
     failures: int
     refusals: int
     waiting_since: float
-    """When the image arrived, or when someone last asked for a retry."""
+    """When its run was queued, or when someone last asked for a retry."""
     case_id: str
+    image_id: str
     attempt: int
     sender: str
     origin: str
     finished_at: float
     outcome: Outcome
-    study_is_positive: bool
-    """Another image of its study is."""
+    """Of the lead finding, as `probability` is."""
+    probability: float | None
+    urgency: Urgency
+    study_urgency: Urgency
+    """The highest among the live runs of its study."""
 
 
 @dataclass(frozen=True)
@@ -49,20 +66,24 @@ class Deliveries:
     engine: sa.Engine
     clock: Callable[[], float] = time.time
 
-    def due(self, destination: str, limit: int) -> list[Parcel]:
+    def due(self, destination: str, limit: int) -> list[Delivery]:
         """From both ends of the queue, so that today's patients do not wait behind a backlog."""
-        positive = sa.exists().where(_SAME_STUDY, _other_result.c.outcome == Outcome.POSITIVE)
+        study = sa.select(sa.func.min(unindexed(_other.c.priority))).where(
+            _SAME_STUDY, live(_other)
+        )
+        lead = (assessments.c.case_id == runs.c.id) & (assessments.c.finding == runs.c.lead_finding)
         query = (
             sa.select(
                 *deliveries.c[
                     "id", "destination", "item", "failures", "refusals", "waiting_since", "case_id"
                 ],
-                *cases.c["attempt", "sender", "origin"],
-                *results.c["finished_at", "outcome"],
-                positive.label("study_is_positive"),
+                *runs.c["image_id", "attempt", "finished_at", "priority"],
+                *images.c["sender", "origin"],
+                assessments.c.probability,
+                study.scalar_subquery().label("study_priority"),
             )
-            .select_from(deliveries.join(cases).join(results))
-            .where(_pending(destination), deliveries.c.due_at <= self.clock())
+            .select_from(deliveries.join(runs).join(images).outerjoin(assessments, lead))
+            .where(_sendable(destination), deliveries.c.due_at <= self.clock())
             .limit(max(limit // 2, 1))
         )
         oldest = (deliveries.c.due_at, deliveries.c.id)
@@ -72,39 +93,37 @@ class Deliveries:
                 for order in (oldest, [column.desc() for column in oldest])
                 for row in db.execute(query.order_by(*order)).mappings()
             }
-        return [
-            Parcel(**{**row, "outcome": Outcome(row["outcome"])}) for _, row in sorted(rows.items())
-        ]
+        return [_delivery(**row) for _, row in sorted(rows.items())]
 
     def seconds_until_due(self, destination: str) -> float | None:
+        soonest = sa.select(deliveries.c.due_at).where(_sendable(destination))
         with reading(self.engine) as db:
-            due_at: float | None = db.scalar(
-                sa.select(sa.func.min(deliveries.c.due_at)).where(_pending(destination))
-            )
+            due_at: float | None = db.scalar(soonest.order_by(deliveries.c.due_at).limit(1))
         return None if due_at is None else max(due_at - self.clock(), 0)
 
-    def is_pending(self, parcel: Parcel) -> bool:
+    def is_sendable(self, delivery: Delivery) -> bool:
+        still = sa.exists().where(deliveries.c.id == delivery.id, _sendable(delivery.destination))
         with reading(self.engine) as db:
-            state = db.scalar(sa.select(deliveries.c.state).where(deliveries.c.id == parcel.id))
-        return bool(state == DeliveryState.PENDING)
+            return bool(db.scalar(sa.select(still)))
 
-    def sent_for_study(self, destination: str, parcel: Parcel) -> set[Outcome]:
-        """The outcomes of the study's other images that have reached this destination."""
-        query = sa.select(_other_result.c.outcome).where(
-            cases.c.id == parcel.case_id,
+    def sent_for_study(self, delivery: Delivery) -> Urgency | None:
+        """The highest urgency that its destination has had for this study and accession number."""
+        query = sa.select(_other.c.urgency).where(
+            runs.c.id == delivery.case_id,
+            images.c.id == runs.c.image_id,
             _SAME_STUDY,
-            _other.c.accession == cases.c.accession,
+            unindexed(_its_image.c.accession) == images.c.accession,
             deliveries.c.case_id == _other.c.id,
-            deliveries.c.destination == destination,
-            deliveries.c.state == DeliveryState.STORED,
+            deliveries.c.destination == delivery.destination,
+            unindexed(deliveries.c.state) == DeliveryState.STORED,
         )
         with reading(self.engine) as db:
-            return set(map(Outcome, db.scalars(query)))
+            return max(map(Urgency, db.scalars(query)), default=None)
 
-    def settle(self, parcel: Parcel, state: DeliveryState, detail: str) -> None:
+    def settle(self, delivery: Delivery, state: DeliveryState, detail: str) -> None:
         """What was cancelled while it was on its way has still been stored."""
         now = self.clock()
-        update = deliveries.update().where(deliveries.c.id == parcel.id)
+        update = deliveries.update().where(deliveries.c.id == delivery.id)
         if state is not DeliveryState.STORED:
             update = update.where(deliveries.c.state == DeliveryState.PENDING)
         with self.engine.begin() as db:
@@ -112,25 +131,29 @@ class Deliveries:
                 record(
                     db,
                     Event(
-                        now, state, parcel.case_id, parcel.destination, f"{parcel.item}: {detail}"
+                        now,
+                        state,
+                        delivery.case_id,
+                        delivery.destination,
+                        f"{delivery.item}: {detail}",
                     ),
                 )
 
     def postpone(
         self,
-        parcel: Parcel,
+        delivery: Delivery,
         seconds: float,
         detail: str,
         *,
         failed: bool = True,
         refused: bool = False,
     ) -> None:
-        counts = {"failures": parcel.failures + failed, "refusals": parcel.refusals + refused}
-        self._update([parcel], due_at=self.clock() + seconds, detail=detail, **counts)
+        counts = {"failures": delivery.failures + failed, "refusals": delivery.refusals + refused}
+        self._update([delivery], due_at=self.clock() + seconds, detail=detail, **counts)
 
-    def note(self, parcels: Sequence[Parcel], detail: str) -> None:
+    def note(self, batch: Sequence[Delivery], detail: str) -> None:
         """Say why these are still waiting."""
-        self._update(parcels, detail=detail)
+        self._update(batch, detail=detail)
 
     def park_strays(self, destinations: Collection[str]) -> None:
         """Nothing would ever send what waits for a destination that was renamed or removed."""
@@ -199,8 +222,8 @@ class Deliveries:
                 )
         return len(rows)
 
-    def _update(self, parcels: Sequence[Parcel], **values: object) -> None:
-        chosen = deliveries.c.id.in_([parcel.id for parcel in parcels])
+    def _update(self, batch: Sequence[Delivery], **values: object) -> None:
+        chosen = deliveries.c.id.in_([delivery.id for delivery in batch])
         with self.engine.begin() as db:
             db.execute(
                 deliveries.update()
@@ -209,5 +232,16 @@ class Deliveries:
             )
 
 
-def _pending(destination: str) -> sa.ColumnElement[bool]:
-    return (deliveries.c.destination == destination) & (deliveries.c.state == DeliveryState.PENDING)
+def _sendable(destination: str) -> sa.ColumnElement[bool]:
+    pending = deliveries.c.state == DeliveryState.PENDING
+    return (deliveries.c.destination == destination) & pending & ~_HELD
+
+
+def _delivery(priority: int, study_priority: int | None, **row: Any) -> Delivery:
+    urgency, outcome = PLACES[priority]
+    assert urgency
+    assert outcome
+    others = None if study_priority is None else PLACES[study_priority][0]
+    return Delivery(
+        **row, outcome=outcome, urgency=urgency, study_urgency=max(urgency, others or urgency)
+    )

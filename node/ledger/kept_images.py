@@ -1,34 +1,20 @@
 """The images that a node still holds, for labelled work."""
 
-from dataclasses import dataclass
-
 import sqlalchemy as sa
 
-from node.ledger.database import reading
-from node.ledger.tables import Kept, cases, results
-from pipeline.base.verdict import Outcome
+from node.ledger.copies import is_skipped
+from node.ledger.reading_order import current, unindexed
+from node.ledger.records import RECORDS, RunRecord, read
+from node.ledger.tables import Kept, Role, RunState, images, runs
 
 
-@dataclass(frozen=True)
-class KeptImage:
-    case_id: str
-    accession: str
-    patient_id: str
-    device: str
-    outcome: str
-
-
-def kept_images(engine: sa.Engine) -> list[KeptImage]:
-    """Each instance once, though it may have come live and by backfill too."""
-    skipped = results.c.outcome == Outcome.SKIPPED
-    query = (
-        sa.select(
-            *cases.c["instance_uid", "id", "accession", "patient_id", "device"], results.c.outcome
-        )
-        .join(results)
-        .where(cases.c.kept == Kept.EVERYTHING, cases.c.superseded_by.is_(None))
-        .order_by(skipped.desc(), cases.c.received_at)
+def kept_images(engine: sa.Engine) -> list[RunRecord]:
+    """The current run of each film, once, though it may have come live and by backfill too."""
+    query = RECORDS.where(
+        images.c.kept == Kept.EVERYTHING,
+        current(Role.LIVE, Role.SHADOW, Role.BACKFILL),
+        unindexed(runs.c.state) == RunState.DONE,
     )
-    with reading(engine) as db:
-        newest = {uid or facts[0]: KeptImage(*facts) for uid, *facts in db.execute(query)}
-    return sorted(newest.values(), key=lambda image: image.case_id)
+    best_last = sorted(read(engine, query), key=lambda run: (not is_skipped(run), run.queued_at))
+    films = {(r.person, r.study_uid, r.instance_uid or r.image_id): r for r in best_last}
+    return sorted(films.values(), key=lambda run: run.image_id)

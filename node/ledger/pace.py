@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from node.ledger.database import reading
-from node.ledger.tables import DeliveryState, cases, deliveries, is_past, results
+from node.ledger.reading_order import unindexed
+from node.ledger.tables import DeliveryState, Role, deliveries, runs
 
 _LATEST = 500
 
@@ -27,19 +28,18 @@ class Pace:
 
 
 def pace(engine: sa.Engine, now: float) -> Pace:
-    today = results.c.finished_at > now - 86400
-    hour = sa.func.floor((now - results.c.finished_at) / 3600).label("hour")
+    today = runs.c.finished_at > now - 86400
+    hour = sa.func.floor((now - runs.c.finished_at) / 3600).label("hour")
     stored = sa.select(sa.func.min(deliveries.c.settled_at)).where(
-        deliveries.c.case_id == cases.c.id, deliveries.c.state.concat("") == DeliveryState.STORED
+        deliveries.c.case_id == runs.c.id, unindexed(deliveries.c.state) == DeliveryState.STORED
     )
     latest = (
         sa.select(
-            results.c.finished_at - cases.c.received_at,
-            stored.scalar_subquery() - cases.c.received_at,
+            runs.c.finished_at - runs.c.queued_at,
+            stored.scalar_subquery() - runs.c.queued_at,
         )
-        .select_from(results.join(cases))
-        .where(today, is_past(False))
-        .order_by(results.c.finished_at.desc())
+        .where(today, unindexed(runs.c.role) != Role.BACKFILL)
+        .order_by(runs.c.finished_at.desc())
         .limit(_LATEST)
     )
     with reading(engine) as db:

@@ -5,29 +5,32 @@ import re
 import sqlalchemy as sa
 
 from node.ledger.database import reading
-from node.ledger.tables import cases
+from node.ledger.tables import images, patients, runs, studies
 from pipeline.base.errors import DataError
-
-_IDENTIFIERS = ("accession", "patient_id", "study_uid", "instance_uid")
 
 
 def matches(text: str) -> sa.ColumnElement[bool]:
     """By accession number, patient ID or UID. Failing those, by case ID or its first 8 digits."""
     if not (text := text.replace("\0", "").strip()):
         return sa.false()
-
-    def named(table: sa.FromClause) -> sa.ColumnElement[bool]:
-        spellings = sorted({text, text.upper(), text.lower()})
-        return sa.or_(*(table.c[name].in_(spellings) for name in _IDENTIFIERS))
-
-    if not re.fullmatch("[0-9a-f]{8,32}", start := text.lower()):
-        return named(cases)
-    nobody = ~sa.exists().where(named(cases.alias()))
-    return named(cases) | (cases.c.id.between(start, start.ljust(32, "f")) & nobody)
+    spellings = sorted({text, text.upper(), text.lower()})
+    run, image, study, patient = (table.alias() for table in (runs, images, studies, patients))
+    found = sa.select(run.c.id).join_from(run, image)
+    named = [
+        found.where(image.c.accession.in_(spellings)),
+        found.where(image.c.instance_uid.in_(spellings)),
+        found.join(study).where(study.c.study_uid.in_(spellings)),
+        found.join(study).join(patient).where(patient.c.patient_id.in_(spellings)),
+    ]
+    if re.fullmatch("[0-9a-f]{8,32}", start := text.lower()):
+        own = runs.alias()
+        by_id = sa.select(own.c.id).where(own.c.id.between(start, start.ljust(32, "f")))
+        named.append(by_id.where(~sa.union_all(*named).exists()))
+    return runs.c.id.in_(sa.union_all(*named))
 
 
 def find_cases(engine: sa.Engine, text: str) -> list[str]:
-    query = sa.select(cases.c.id).where(matches(text)).order_by(cases.c.received_at)
+    query = sa.select(runs.c.id).where(matches(text)).order_by(runs.c.queued_at)
     with reading(engine) as db:
         if found := list(db.scalars(query)):
             return found

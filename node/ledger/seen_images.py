@@ -1,45 +1,29 @@
 """What the node has measured, for site calibration."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from node.ledger.database import reading
-from node.ledger.tables import cases, results
-from pipeline.base.verdict import Cause, Outcome
-from pipeline.calibration.rates import Fate
-from pipeline.calibration.site_images import SiteImage
+from node.ledger.records import RECORDS, RunRecord, load
+from node.ledger.tables import runs
 
 NEWEST = 5000
 
 
-def seen_images(
-    engine: sa.Engine, size: int, calibration: str, since: float
-) -> dict[str, SiteImage]:
-    """The newest judged cases whose radiomics were computed at `size`, by case ID."""
-    query = (
-        sa.select(*cases.c["id", "patient_id", "device"], results)
-        .select_from(cases.join(results))
-        .where(results.c.measurements["size"].as_integer() == size, cases.c.received_at >= since)
-        .order_by(results.c.finished_at.desc())
-        .limit(NEWEST)
-    )
+@dataclass(frozen=True)
+class SeenImage:
+    run: RunRecord
+    radiomics: dict[str, float]
+
+
+def seen_images(engine: sa.Engine, size: int, since: float) -> list[SeenImage]:
+    """The newest judged films whose radiomics were computed at `size`, each once."""
+    wanted = (runs.c.measurements["size"].as_integer() == size, runs.c.received_at >= since)
+    newest = sa.select(runs.c.id, runs.c.measurements).where(*wanted)
     with reading(engine) as db:
-        rows = db.execute(query).all()
-    distinct = {tuple(row.measurements["radiomics"].values()): row for row in reversed(rows)}
-    return {
-        row.id: SiteImage(
-            row.measurements["radiomics"],
-            row.patient_id,
-            device=row.device,
-            fate=_fate(row, calibration),
-        )
-        for row in distinct.values()
-    }
-
-
-def _fate(row: sa.Row[Any], calibration: str) -> Fate | None:
-    """Other thresholds, or an old reference's cap, say nothing of what to expect from now on."""
-    if (row.calibration or "").startswith(calibration) and row.cause != Cause.FAR_FROM_REFERENCE:
-        return Outcome(row.outcome), row.probability
-    return None
+        rows = db.execute(newest.order_by(runs.c.finished_at.desc()).limit(NEWEST)).all()
+        distinct = {tuple(row.measurements["radiomics"].values()): row for row in reversed(rows)}
+        measured = {row.id: row.measurements["radiomics"] for row in distinct.values()}
+        found = {run.id: run for run in load(db, RECORDS.where(runs.c.id.in_(measured)))}
+    return [SeenImage(found[case_id], radiomics) for case_id, radiomics in measured.items()]

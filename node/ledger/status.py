@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from node.ledger.audit import Event, recent_events
+from node.ledger.backlog import Faults, node_faults
+from node.ledger.counts import arrival_counts
 from node.ledger.database import reading
-from node.ledger.overview import arrival_counts
 from node.ledger.tables import (
     UNDELIVERED,
     UNFINISHED,
     DeliveryState,
-    cases,
+    Role,
+    RunState,
     deliveries,
-    results,
+    runs,
 )
 from pipeline.base.verdict import Cause
 
@@ -32,7 +34,7 @@ class Queue:
 
 
 @dataclass(frozen=True)
-class Delivery:
+class DeliveryStatus:
     case_id: str
     destination: str
     item: str
@@ -47,20 +49,23 @@ class Status:
     outcomes: dict[str, int]
     """Of the last day, as are `superseded` and `rejected`."""
     destinations: list[Queue]
-    parked: list[Delivery]
+    parked: list[DeliveryStatus]
     superseded: list[Event]
     rejected: list[Event]
+    faults: Faults
 
 
-def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Status:
-    outcomes = arrival_counts(engine, now - DAY)
+def node_status(
+    engine: sa.Engine, configured: Sequence[str], now: float, role: Role = Role.LIVE
+) -> Status:
+    outcomes, faults = arrival_counts(engine, now - DAY, role), node_faults(engine)
     superseded = recent_events(engine, "superseded", now - DAY)
     rejected = recent_events(engine, "rejected", now - DAY)
-    unfinished = cases.c.state.in_(UNFINISHED)
+    unfinished = runs.c.state.in_(UNFINISHED)
     parked = deliveries.c.state == DeliveryState.PARKED
     with reading(engine) as db:
         waiting, oldest = db.execute(
-            sa.select(sa.func.count(), sa.func.min(cases.c.received_at)).where(unfinished)
+            sa.select(sa.func.count(), sa.func.min(runs.c.queued_at)).where(unfinished)
         ).one()
         strays = db.scalars(
             sa.select(deliveries.c.destination)
@@ -75,20 +80,20 @@ def node_status(engine: sa.Engine, configured: Sequence[str], now: float) -> Sta
             parked=_deliveries(db, parked),
             superseded=superseded,
             rejected=rejected,
+            faults=faults,
         )
 
 
-def deliveries_of(engine: sa.Engine, case_id: str) -> list[Delivery]:
+def deliveries_of(engine: sa.Engine, case_id: str) -> list[DeliveryStatus]:
     with reading(engine) as db:
         return _deliveries(db, deliveries.c.case_id == case_id)[::-1]
 
 
 def failed_cases(engine: sa.Engine) -> list[str]:
-    """Those that a fault of ours left not assessed, and that nothing has replaced."""
-    query = (
-        sa.select(cases.c.id)
-        .join(results)
-        .where(results.c.cause == Cause.FAILED, cases.c.superseded_by.is_(None))
+    """Those that a fault of ours left with no assessment or no report, and that nothing replaced."""
+    no_report = (runs.c.state == RunState.DONE) & (runs.c.fault != "")
+    query = sa.select(runs.c.id).where(
+        (runs.c.cause == Cause.FAILED) | no_report, runs.c.superseded_by.is_(None)
     )
     with reading(engine) as db:
         return list(db.scalars(query))
@@ -109,10 +114,11 @@ def _queue(db: sa.Connection, name: str, now: float) -> Queue:
     return Queue(name, pending, parked, now - oldest if pending else None, problem or "")
 
 
-def _deliveries(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[Delivery]:
+def _deliveries(db: sa.Connection, which: sa.ColumnElement[bool]) -> list[DeliveryStatus]:
     query = sa.select(*deliveries.c["case_id", "destination", "item", "state", "detail"]).where(
         which
     )
     return [
-        Delivery(*row) for row in db.execute(query.order_by(deliveries.c.id.desc()).limit(_LISTED))
+        DeliveryStatus(*row)
+        for row in db.execute(query.order_by(deliveries.c.id.desc()).limit(_LISTED))
     ]

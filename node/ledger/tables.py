@@ -1,19 +1,35 @@
-"""The ledger's tables. Times are seconds since 1970, UTC. A change here needs a migration."""
+"""The ledger's tables. Times are seconds since 1970, UTC. A change here needs a migration.
+
+patient ─< study ─< image ─< run ─< assessment
+                      │       └─< delivery
+                      └─< label
+
+Users know a run as a case, so a column that points at one is called `case_id`.
+"""
 
 from enum import StrEnum
 
 import sqlalchemy as sa
 
-from pipeline.base.verdict import Outcome
+from pipeline.base.verdict import Outcome, Urgency
 
 
-class CaseState(StrEnum):
+class Role(StrEnum):
+    """What a run is for. Only a live one is sent."""
+
+    LIVE = "live"
+    SHADOW = "shadow"
+    BACKFILL = "backfill"
+    CHALLENGER = "challenger"
+
+
+class RunState(StrEnum):
     WAITING = "waiting"
     WORKING = "working"
     DONE = "done"
 
 
-UNFINISHED = (CaseState.WAITING, CaseState.WORKING)
+UNFINISHED = (RunState.WAITING, RunState.WORKING)
 
 
 class DeliveryState(StrEnum):
@@ -30,87 +46,136 @@ UNDELIVERED = (DeliveryState.PENDING, DeliveryState.PARKED)
 
 
 class Kept(StrEnum):
-    """What retention has left of a case."""
+    """What retention has left of an image and its runs."""
 
     EVERYTHING = "everything"
     IDENTIFIERS = "identifiers"
     VERDICT = "verdict"
 
 
-# The reading order. A case with no outcome yet may still turn out positive.
-BY_PRIORITY = (
-    Outcome.POSITIVE,
-    Outcome.ABSTAIN,
-    None,
-    Outcome.NOT_ASSESSED,
-    Outcome.NEGATIVE,
-    Outcome.SKIPPED,
-)
+class LabelSource(StrEnum):
+    READER = "reader"
+    REPORT = "report"
+
+
+UNKNOWN_ISSUER = "\\unknown"
+"""Of a migrated patient whose files were gone. No header can name it: DICOM splits at a backslash."""
+WHOLE_IMAGE = ""
+"""In place of a finding, marks the tallies that count each image once, by its lead outcome."""
 SCORE_EDGES = (0.01, 0.03, 0.1, 0.3)
 SCORE_BINS = tuple(f"score_{place}" for place in range(len(SCORE_EDGES) + 1))
 
 metadata = sa.MetaData()
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_ID = sa.String(32)
 
-cases = sa.Table(
-    "cases",
+patients = sa.Table(
+    "patients",
     metadata,
-    sa.Column("id", sa.String(32), primary_key=True),
-    sa.Column("received_at", sa.Double, nullable=False),
+    sa.Column("id", _ID, primary_key=True),  # a hash of the other two
+    sa.Column("issuer", sa.Text, nullable=False),
+    sa.Column("patient_id", sa.Text, nullable=False, index=True),
+)
+
+studies = sa.Table(
+    "studies",
+    metadata,
+    sa.Column("id", _ID, primary_key=True),  # a hash of the other two
+    sa.Column("patient_key", sa.ForeignKey("patients.id"), index=True),  # none with no patient ID
+    sa.Column("study_uid", sa.Text, nullable=False, index=True),
+)
+
+# One copy of an instance, as it arrived. Its ID names its file in the spool.
+images = sa.Table(
+    "images",
+    metadata,
+    sa.Column("id", _ID, primary_key=True),
+    sa.Column("study_key", sa.ForeignKey("studies.id"), index=True),  # none with no identifiers
+    sa.Column("instance_uid", sa.Text, nullable=False, index=True),
+    sa.Column("accession", sa.Text, nullable=False, index=True),  # a study can have several
+    sa.Column("arrived_at", sa.Double, nullable=False),
+    sa.Column("taken_at", sa.Double),
+    sa.Column("view", sa.Text, nullable=False),
+    sa.Column("device", sa.Text, nullable=False),
     # A calling AE title and its address; or nothing, and a path below the watched folder.
     sa.Column("sender", sa.Text, nullable=False),
     sa.Column("origin", sa.Text, nullable=False),
-    sa.Column("device", sa.Text, nullable=False),
-    # Hashes of the pixel data as it came, and of whose image of what it claims to be.
+    sa.Column("syntax", sa.Text, nullable=False),
+    # Hashes: of the pixel data as it came, of whose image of what it is, and of the whole header.
     sa.Column("fingerprint", sa.String(64), nullable=False),
     sa.Column("subject", sa.String(64), nullable=False),
-    sa.Column("syntax", sa.Text, nullable=False),
-    sa.Column("instance_uid", sa.Text, nullable=False, index=True),
-    sa.Column("study_uid", sa.Text, nullable=False, index=True),
-    sa.Column("patient_id", sa.Text, nullable=False, index=True),
-    sa.Column("accession", sa.Text, nullable=False, index=True),
-    sa.Column("shadow", sa.Boolean, nullable=False),
-    sa.Column("predecessor_id", sa.String(32)),
-    sa.Column("may_repeat", sa.Boolean, nullable=False),  # its predecessor, in another syntax
-    sa.Column("superseded_by", sa.String(32)),
+    sa.Column("header_hash", sa.String(64), nullable=False),
+    sa.Column("replaced_by", _ID),  # an image
     sa.Column("kept", sa.String(16), nullable=False),
-    sa.Column("state", sa.String(16), nullable=False),
-    # Each claim raises this, so it also tells one lease from the next.
-    sa.Column("attempt", sa.Integer, nullable=False),
-    sa.Column("crashes", sa.Integer, nullable=False),
-    sa.Column("worker", sa.Text),
-    sa.Column("lease_until", sa.Double),
-    sa.Column("past", sa.Boolean, nullable=False, server_default=sa.false()),  # by `atcxr backfill`
-    sa.Column("priority", sa.Integer, nullable=False, server_default="2"),  # in BY_PRIORITY
-    sa.Index("ix_cases_worklist", "past", "priority", "received_at"),
-    sa.Index("ix_cases_audit", "kept", "priority", "id"),
-    sa.Index("ix_cases_device", "device", "past", "received_at"),
-    sa.Index("ix_cases_state_received_at", "state", "received_at"),
-    sa.Index("ix_cases_kept_received_at", "kept", "received_at"),
+    sa.Index("ix_images_device", "device", "arrived_at"),
+    sa.Index("ix_images_retention", "kept", "arrived_at"),
+    sa.Index("ix_images_audit", "kept", "id"),
 )
 
-results = sa.Table(
-    "results",
+runs = sa.Table(
+    "runs",
     metadata,
-    sa.Column("case_id", sa.ForeignKey("cases.id"), primary_key=True),  # one result a case
-    sa.Column("finished_at", sa.Double, nullable=False, index=True),
+    sa.Column("id", _ID, primary_key=True),
+    sa.Column("image_id", sa.ForeignKey("images.id"), nullable=False, index=True),
+    sa.Column("role", sa.String(16), nullable=False),
+    sa.Column("queued_at", sa.Double, nullable=False),
+    # When the film first arrived. A correction or a reprocess keeps it.
+    sa.Column("received_at", sa.Double, nullable=False),
+    sa.Column("priority", sa.Integer, nullable=False),  # in `reading_order.PLACES`
+    # The run that it replaces. While it is unfinished, the one that it probably will.
+    sa.Column("predecessor_id", _ID),
+    sa.Column("superseded_by", _ID),
+    sa.Column("after_id", _ID),  # the run of an earlier copy, which is worked on first
+    # The lease. Each claim raises `attempt`, so that also tells one lease from the next.
+    sa.Column("state", sa.String(16), nullable=False),
+    sa.Column("attempt", sa.Integer, nullable=False),
+    sa.Column("worker", sa.Text),
+    sa.Column("lease_until", sa.Double),
+    sa.Column("crashes", sa.Integer, nullable=False),
+    sa.Column("suspect", sa.Boolean, nullable=False),  # a worker's death now would be a crash
+    # How often a fault of the node has put it back, and the latest.
+    sa.Column("faults", sa.Integer, nullable=False),
+    sa.Column("fault", sa.Text, nullable=False),
+    sa.Column("not_before", sa.Double, nullable=False),
+    sa.Column("given_up", sa.Boolean, nullable=False),
+    # The result.
+    sa.Column("finished_at", sa.Double, index=True),
+    sa.Column("bundle", sa.Text),
+    sa.Column("calibration", sa.String(16)),  # names the bundle, site profile and mode
+    sa.Column("screening", sa.String(16)),
+    sa.Column("cause", sa.String(32)),  # of the screening, as `reason` is
+    sa.Column("reason", sa.Text),
+    sa.Column("urgency", sa.String(16)),
+    sa.Column("findings", sa.JSON(none_as_null=True)),  # those that the site had chosen
+    sa.Column("first_finding", sa.Text),  # the bundle's, chosen or not
+    sa.Column("lead_finding", sa.Text),
+    sa.Column("out_of_distribution", sa.Boolean),
+    sa.Column("pixels_sha256", sa.String(64)),
+    # What `atcxr calibrate` needs of an image, so that its pixels need not be kept.
+    sa.Column("measurements", sa.JSON(none_as_null=True)),
+    sa.Index("ix_runs_worklist", "role", "priority", "received_at", "queued_at"),
+    sa.Index("ix_runs_queue", "state", "queued_at"),
+    sa.Index("ix_runs_predecessor", "predecessor_id", "queued_at", "received_at"),
+)
+
+# Only a run whose image was judged has any.
+assessments = sa.Table(
+    "assessments",
+    metadata,
+    sa.Column("case_id", sa.ForeignKey("runs.id"), primary_key=True),
+    sa.Column("finding", sa.Text, primary_key=True),
     sa.Column("outcome", sa.String(16), nullable=False),
     sa.Column("cause", sa.String(32), nullable=False),
     sa.Column("reason", sa.Text, nullable=False),
     sa.Column("label", sa.Boolean),
     sa.Column("probability", sa.Double),
-    sa.Column("out_of_distribution", sa.Boolean),
-    sa.Column("pixels_sha256", sa.String(64)),
-    # What `atcxr calibrate` needs of an image, so that its pixels need not be kept.
-    sa.Column("measurements", sa.JSON(none_as_null=True)),
-    sa.Column("calibration", sa.String(16)),  # names the bundle, site profile and mode
 )
 
 deliveries = sa.Table(
     "deliveries",
     metadata,
     sa.Column("id", _SERIAL, primary_key=True),
-    sa.Column("case_id", sa.ForeignKey("cases.id"), nullable=False),
+    sa.Column("case_id", sa.ForeignKey("runs.id"), nullable=False),
     sa.Column("destination", sa.Text, nullable=False),
     sa.Column("item", sa.String(16), nullable=False),
     sa.Column("state", sa.String(16), nullable=False),
@@ -124,13 +189,28 @@ deliveries = sa.Table(
     sa.Index("ix_deliveries_queue", "state", "destination", "due_at"),
 )
 
+# The latest label from each source. The audit record has a reader's earlier ones.
+labels = sa.Table(
+    "labels",
+    metadata,
+    sa.Column("image_id", sa.ForeignKey("images.id"), primary_key=True),
+    sa.Column("finding", sa.Text, primary_key=True),
+    sa.Column("source", sa.String(16), primary_key=True),
+    sa.Column("label", sa.Boolean),  # none: the source could not tell
+    sa.Column("at", sa.Double, nullable=False, index=True),
+    sa.Column("author", sa.Text, nullable=False),
+    # For a reader: the run that was shown, and how the reader came to it.
+    sa.Column("case_id", sa.ForeignKey("runs.id")),
+    sa.Column("sample", sa.String(16)),
+)
+
 events = sa.Table(
     "events",
     metadata,
     sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("action", sa.String(32), nullable=False),
-    sa.Column("case_id", sa.String(32), index=True),
+    sa.Column("case_id", _ID, index=True),
     sa.Column("party", sa.Text, nullable=False),
     sa.Column("detail", sa.Text, nullable=False),
     sa.Index("ix_events_action_at", "action", "at"),
@@ -149,30 +229,16 @@ fetched_series = sa.Table(
     sa.Column("at", sa.Double, nullable=False, index=True),
 )
 
-# The latest review of a case. The audit record has the earlier ones.
-reviews = sa.Table(
-    "reviews",
-    metadata,
-    sa.Column("case_id", sa.ForeignKey("cases.id"), primary_key=True),
-    sa.Column("at", sa.Double, nullable=False, index=True),
-    sa.Column("reviewer", sa.Text, nullable=False),
-    sa.Column("label", sa.Boolean),  # none: the reader could not tell
-    sa.Column("sample", sa.String(16), nullable=False),
-)
-
-# Running counts of live results, so that no page has to count a million rows.
+# Running counts, so that no page has to count a million rows.
 tallies = sa.Table(
     "tallies",
     metadata,
     sa.Column("week", sa.Integer, primary_key=True),
     sa.Column("device", sa.Text, primary_key=True),
+    sa.Column("role", sa.String(16), primary_key=True),
+    sa.Column("finding", sa.Text, primary_key=True),
     *(
-        sa.Column(name, sa.Integer, nullable=False, server_default="0")
-        for name in (*(outcome.value for outcome in Outcome), "out_of_distribution", *SCORE_BINS)
+        sa.Column(str(name), sa.Integer, nullable=False, server_default="0")
+        for name in (*Outcome, *Urgency, "out_of_distribution", *SCORE_BINS)
     ),
 )
-
-
-def is_past(past: bool, table: sa.FromClause = cases) -> sa.ColumnElement[bool]:
-    """As an expression, so that it is never the index to use."""
-    return sa.cast(table.c.past, sa.Integer) == int(past)

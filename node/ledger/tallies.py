@@ -1,16 +1,20 @@
-"""Live results, counted by sending device and week."""
+"""Results of live and shadowed images, counted by sending device, week and finding."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 
 import sqlalchemy as sa
 
 from node.ledger.database import reading, upsert
-from node.ledger.tables import SCORE_BINS, SCORE_EDGES, tallies
-from pipeline.base.verdict import Outcome, Verdict
+from node.ledger.reading_order import current, places, unindexed
+from node.ledger.records import RECORDS, RunRecord, read
+from node.ledger.tables import SCORE_BINS, SCORE_EDGES, WHOLE_IMAGE, Role, images, runs, tallies
+from pipeline.base.verdict import Outcome, Urgency
 
 _FIRST_MONDAY = date(1970, 1, 5)
+_WATCHED = (Role.LIVE, Role.SHADOW)  # a new device is shadowed to see whether it drifts
 
 
 @dataclass(frozen=True)
@@ -31,36 +35,70 @@ def week_of(seconds: float) -> int:
     return int((seconds / 86400 - 4) // 7)
 
 
-def count(db: sa.Connection, device: str, at: float, verdict: Verdict, far: bool | None) -> None:
-    names = [verdict.outcome.value, *(["out_of_distribution"] if far else [])]
-    if verdict.probability is not None:
-        names.append(SCORE_BINS[bisect_right(SCORE_EDGES, verdict.probability)])
-    first = {"week": week_of(at), "device": device, **dict.fromkeys(names, 1)}
-    upsert(db, tallies, first, {name: tallies.c[name] + 1 for name in names})
+def count(db: sa.Connection, run: RunRecord) -> None:
+    if run.role not in _WATCHED or not run.lead:
+        return
+    where = {"week": week_of(run.queued_at), "device": run.device, "role": run.role}
+    for finding, verdict in sorted({WHOLE_IMAGE: run.lead, **run.verdicts}.items()):
+        names = [verdict.outcome.value, *["out_of_distribution"] * bool(run.out_of_distribution)]
+        if finding == WHOLE_IMAGE:
+            names.append(str(run.urgency))
+        elif verdict.probability is not None:
+            names.append(SCORE_BINS[bisect_right(SCORE_EDGES, verdict.probability)])
+        first = {**where, "finding": finding, **dict.fromkeys(names, 1)}
+        upsert(db, tallies, first, {name: tallies.c[name] + 1 for name in names})
 
 
-def recent_weeks(engine: sa.Engine, now: float, weeks: int) -> list[Week]:
+def recent_weeks(
+    engine: sa.Engine, now: float, weeks: int, finding: str = WHOLE_IMAGE
+) -> list[Week]:
     """By device, the newest first."""
-    judged = tallies.c.positive + tallies.c.negative + tallies.c.abstain
+    judged = sa.func.sum(tallies.c.positive + tallies.c.negative + tallies.c.abstain)
+    sums = _sums(("out_of_distribution", "abstain", "positive", *SCORE_BINS))
     query = (
-        sa.select(
-            *tallies.c["device", "week"],
-            judged,
-            *tallies.c["out_of_distribution", "abstain", "positive", *SCORE_BINS],
-        )
-        .where(tallies.c.week > week_of(now) - weeks, judged > 0)
+        sa.select(*tallies.c["device", "week"], judged, *sums)
+        .where(tallies.c.week > week_of(now) - weeks, tallies.c.finding == finding)
+        .group_by(*tallies.c["device", "week"])
+        .having(judged > 0)
         .order_by(tallies.c.device, tallies.c.week.desc())
     )
     with reading(engine) as db:
         return [
-            Week(
-                device, _FIRST_MONDAY + timedelta(weeks=week), images, far, abstain, positive, bins
-            )
-            for device, week, images, far, abstain, positive, *bins in db.execute(query)
+            Week(device, _FIRST_MONDAY + timedelta(weeks=week), count, far, abstain, positive, bins)
+            for device, week, count, far, abstain, positive, *bins in db.execute(query)
         ]
 
 
-def totals(engine: sa.Engine) -> dict[Outcome, int]:
-    sums = (sa.func.coalesce(sa.func.sum(tallies.c[outcome.value]), 0) for outcome in Outcome)
+def totals(engine: sa.Engine, role: Role) -> dict[str, dict[str, int]]:
+    """By finding, the count of each outcome. `WHOLE_IMAGE` also has that of each urgency."""
+    names = [str(name) for name in (*Outcome, *Urgency)]
+    query = sa.select(tallies.c.finding, *_sums(names)).where(tallies.c.role == role)
     with reading(engine) as db:
-        return dict(zip(Outcome, db.execute(sa.select(*sums)).one(), strict=True))
+        rows = db.execute(query.group_by(tallies.c.finding))
+        found = {finding: dict(zip(names, sums, strict=True)) for finding, *sums in rows}
+    return {WHOLE_IMAGE: dict.fromkeys(names, 0)} | found
+
+
+def latest_of_device(
+    engine: sa.Engine, device: str, calibration: str, most: int
+) -> list[RunRecord]:
+    """Those that ended positive, negative or abstain under this calibration, the newest first."""
+    newest = (
+        sa.select(runs.c.id)
+        .join_from(images, runs)
+        .where(images.c.device == device, current(*_WATCHED))
+        .order_by(images.c.arrived_at.desc())
+        .limit(4 * most)  # some are skipped
+        .correlate(None)
+    )
+    judged = places((Outcome.POSITIVE, Outcome.NEGATIVE, Outcome.ABSTAIN))
+    query = RECORDS.where(
+        runs.c.id.in_(newest),
+        runs.c.calibration == calibration,
+        unindexed(runs.c.priority).in_(judged),
+    )
+    return read(engine, query.order_by(images.c.arrived_at.desc()).limit(most))
+
+
+def _sums(names: Iterable[str]) -> list[sa.ColumnElement[int]]:
+    return [sa.func.sum(tallies.c[name]) for name in names]

@@ -1,15 +1,17 @@
-"""Lists of cases in reading order."""
+"""Lists of runs in reading order."""
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from node.ledger.database import reading
+from node.ledger.reading_order import EVERY_OUTCOME, current, places, unindexed
+from node.ledger.records import RECORDS, REVIEWED, RunRecord, load, read
 from node.ledger.search import matches
-from node.ledger.tables import BY_PRIORITY, Kept, cases, is_past, results, reviews
+from node.ledger.tables import Kept, Role, images, runs, studies
 from pipeline.base.verdict import Outcome
 
 NEEDS_A_HUMAN = (Outcome.ABSTAIN, Outcome.NOT_ASSESSED)
@@ -17,152 +19,100 @@ _MOST_SIBLINGS = 2000
 
 
 @dataclass(frozen=True)
-class Listed:
-    case_id: str
-    received_at: float
-    """In seconds since 1970."""
-    patient_id: str
-    accession: str
-    study_uid: str
-    sender: str
-    device: str
-    shadow: bool
-    past: bool
-    superseded_by: str | None
-    outcome: Outcome | None
-    """None while it waits for a worker."""
-    reason: str | None
-    label: bool | None
-    probability: float | None
-    out_of_distribution: bool | None
-    reviewed: bool
-
-
-@dataclass(frozen=True)
-class Study(Listed):
-    """The image that gives a study its priority."""
-
-    other_images: list[Listed]
-
-
-@dataclass(frozen=True)
 class Filter:
     since: float = 0
-    outcomes: Collection[Outcome | None] = BY_PRIORITY
+    """It arrived, was corrected or was reprocessed since then."""
+    outcomes: Collection[Outcome | None] = EVERY_OUTCOME
+    """Of the lead finding. None stands for unfinished."""
     device: str | None = None
     reviewed: bool | None = None
-    past: bool = False
+    role: Role = Role.LIVE
 
 
-_OWN = [field.name for field in fields(Listed) if field.name in cases.c]
-_LISTED = sa.select(
-    cases.c.id.label("case_id"),
-    *cases.c[tuple(_OWN)],
-    *results.c["outcome", "reason", "label", "probability", "out_of_distribution"],
-    reviews.c.case_id.is_not(None).label("reviewed"),
-).select_from(cases.outerjoin(results).outerjoin(reviews))
-_CURRENT = cases.c.superseded_by.is_(None)
-_UNREVIEWED = reviews.c.case_id.is_(None)
-
-
-def studies(engine: sa.Engine, wanted: Filter, limit: int, offset: int = 0) -> list[Study]:
-    """By priority, and within one the longest waiting first.
+def by_study(
+    engine: sa.Engine, wanted: Filter, limit: int, offset: int = 0
+) -> list[tuple[RunRecord, list[RunRecord]]]:
+    """Each study's most urgent run, and its others. Within a priority, the longest waiting is first.
 
     An image from another time or device than is wanted does not lead its study.
     """
-    other = cases.alias()
+    other, its_image = runs.alias(), images.alias()
     outranked = sa.exists().where(
-        other.c.study_uid == sa.func.nullif(cases.c.study_uid, ""),
-        other.c.patient_id.concat("") == cases.c.patient_id,  # so not the index to use
-        other.c.superseded_by.is_(None),
-        is_past(wanted.past, other),
-        other.c.received_at + 0 >= wanted.since,
-        sa.true() if wanted.device is None else other.c.device.concat("") == wanted.device,
-        _place(other) < _place(cases),
+        its_image.c.study_key == images.c.study_key,
+        other.c.image_id == its_image.c.id,
+        current(wanted.role, run=other),
+        unindexed(other.c.queued_at) >= wanted.since,
+        sa.true() if wanted.device is None else unindexed(its_image.c.device) == wanted.device,
+        _place(other) < _place(runs),
     )
-    leading = _listed(engine, _chosen(wanted).where(~outranked).limit(limit).offset(offset))
     siblings = defaultdict(list)
-    query = _LISTED.where(
-        cases.c.study_uid.in_({c.study_uid for c in leading} - {""}), is_past(wanted.past), _CURRENT
+    with reading(engine) as db:
+        leading = load(db, _chosen(db, wanted).where(~outranked).limit(limit).offset(offset))
+        keys = {run.study_key for run in leading if run.study_key}
+        query = RECORDS.where(images.c.study_key.in_(keys), current(wanted.role))
+        for run in load(db, query.limit(_MOST_SIBLINGS)):
+            siblings[run.study_key].append(run)
+    return [(run, [s for s in siblings[run.study_key] if s.id != run.id]) for run in leading]
+
+
+def by_image(engine: sa.Engine, wanted: Filter, limit: int, offset: int = 0) -> list[RunRecord]:
+    with reading(engine) as db:
+        return load(db, _chosen(db, wanted).limit(limit).offset(offset))
+
+
+def audit_sample(engine: sa.Engine, limit: int) -> list[RunRecord]:
+    """Unreviewed negatives. Image IDs are random, so their order is a shuffle that readers share."""
+    query = RECORDS.where(
+        images.c.kept == Kept.EVERYTHING,
+        unindexed(runs.c.priority).in_(places([Outcome.NEGATIVE])),
+        current(Role.LIVE, Role.SHADOW),
+        ~REVIEWED,
     )
-    for case in _listed(engine, query.limit(_MOST_SIBLINGS)):
-        siblings[case.study_uid, case.patient_id].append(case)
-    return [
-        Study(**vars(c), other_images=[s for s in siblings[c.study_uid, c.patient_id] if s != c])
-        for c in leading
-    ]
+    return read(engine, query.order_by(images.c.id).limit(limit))
 
 
-def to_review(
-    engine: sa.Engine,
-    since: float,
-    limit: int,
-    offset: int = 0,
-    *,
-    outcomes: Collection[Outcome | None] = NEEDS_A_HUMAN,
-    past: bool = False,
-) -> list[Listed]:
-    """Each image, in reading order."""
-    wanted = Filter(since, outcomes, reviewed=False, past=past)
-    return _listed(engine, _chosen(wanted).limit(limit).offset(offset))
+def search(engine: sa.Engine, text: str, limit: int, offset: int = 0) -> list[RunRecord]:
+    """Every run that matches, whatever became of it. The newest come first."""
+    query = RECORDS.where(matches(text)).order_by(runs.c.queued_at.desc())
+    return read(engine, query.limit(limit).offset(offset))
 
 
-def audit_sample(engine: sa.Engine, limit: int) -> list[Listed]:
-    """Case IDs are random, so their order is a shuffle that every reader shares."""
-    negative = cases.c.priority == BY_PRIORITY.index(Outcome.NEGATIVE)
-    query = _LISTED.where(
-        cases.c.kept == Kept.EVERYTHING, negative, is_past(False), _CURRENT, _UNREVIEWED
+def same_patient(engine: sa.Engine, run: RunRecord, limit: int) -> list[RunRecord]:
+    """The other runs of this issuer and patient ID; with no patient ID, of this study.
+
+    The run that it replaced is among them, though that may be another patient's.
+    """
+    if run.patient_key:
+        tie = studies.c.patient_key == run.patient_key
+    else:
+        tie = images.c.study_key == run.study_key if run.study_key else images.c.id == run.image_id
+    newest = RECORDS.where(tie, runs.c.id != run.id).order_by(runs.c.queued_at.desc())
+    with reading(engine) as db:
+        found = load(db, newest.limit(limit))
+        if run.screening and run.predecessor_id not in (None, *(each.id for each in found)):
+            found += load(db, RECORDS.where(runs.c.id == run.predecessor_id))
+    return found
+
+
+def _place(run: sa.FromClause) -> sa.Tuple:
+    return sa.tuple_(*run.c["priority", "received_at", "id"])
+
+
+def _chosen(db: sa.Connection, wanted: Filter) -> sa.Select[Any]:
+    # The index is by first arrival, which only a run with a predecessor has before its own.
+    carried_over = sa.select(sa.func.min(runs.c.received_at)).where(
+        runs.c.predecessor_id > "", runs.c.queued_at >= wanted.since
     )
-    return _listed(engine, query.order_by(cases.c.id).limit(limit))
-
-
-def search(engine: sa.Engine, text: str, limit: int, offset: int = 0) -> list[Listed]:
-    """Every image that matches, whatever became of it. The newest come first."""
-    query = _LISTED.where(matches(text)).order_by(cases.c.received_at.desc())
-    return _listed(engine, query.limit(limit).offset(offset))
-
-
-def one_case(engine: sa.Engine, case_id: str) -> Listed | None:
-    return next(iter(_listed(engine, _LISTED.where(cases.c.id == case_id))), None)
-
-
-def same_patient(engine: sa.Engine, case: Listed, limit: int) -> list[Listed]:
-    """With no patient ID, the same study. A case that was replaced may be another patient's."""
-    ties = [cases.c.id == _predecessor(case.case_id)]
-    if case.patient_id:
-        ties.append(cases.c.patient_id == case.patient_id)
-    elif case.study_uid:
-        ties.append(cases.c.study_uid == case.study_uid)
-    query = _LISTED.where(sa.or_(*ties), cases.c.id != case.case_id)
-    return _listed(engine, query.order_by(cases.c.received_at.desc()).limit(limit))
-
-
-def _predecessor(case_id: str) -> sa.ScalarSelect[str]:
-    own = cases.alias()
-    return sa.select(own.c.predecessor_id).where(own.c.id == case_id).scalar_subquery()
-
-
-def _place(table: sa.FromClause) -> sa.Tuple:
-    return sa.tuple_(*table.c["priority", "received_at", "id"])
-
-
-def _chosen(wanted: Filter) -> sa.Select[Any]:
-    query = _LISTED.where(
-        cases.c.past == wanted.past,
-        cases.c.priority.in_([BY_PRIORITY.index(outcome) for outcome in wanted.outcomes]),
-        cases.c.received_at >= wanted.since,
-        _CURRENT,
+    earliest = db.scalar(carried_over) if wanted.since else None
+    query = RECORDS.where(
+        runs.c.role == wanted.role,
+        runs.c.priority.in_(places(wanted.outcomes)),
+        runs.c.received_at >= min(wanted.since, earliest or wanted.since),
+        runs.c.queued_at >= wanted.since,
+        current(wanted.role),
     )
     if wanted.device is not None:
-        query = query.where(cases.c.device.concat("") == wanted.device)
+        query = query.where(unindexed(images.c.device) == wanted.device)
     if wanted.reviewed is not None:
-        query = query.where(~_UNREVIEWED if wanted.reviewed else _UNREVIEWED)
-    return query.order_by(cases.c.priority, cases.c.received_at)
-
-
-def _listed(engine: sa.Engine, query: sa.Select[Any]) -> list[Listed]:
-    with reading(engine) as db:
-        return [
-            Listed(**{**row, "outcome": row["outcome"] and Outcome(row["outcome"])})
-            for row in db.execute(query).mappings()
-        ]
+        query = query.where(REVIEWED if wanted.reviewed else ~REVIEWED)
+    return query.order_by(runs.c.priority, runs.c.received_at)

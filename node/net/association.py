@@ -9,10 +9,9 @@ from pynetdicom import build_context, build_role, evt
 from pynetdicom.association import Association
 
 from node.config.destinations import DicomDestination
-from node.delivery.sender import UnreachableError
 from node.net.entity import application_entity
 from node.net.hardening import harden
-from node.net.trouble import connection_trouble
+from node.net.trouble import UnreachableError, connection_trouble
 
 SENT_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 
@@ -25,7 +24,9 @@ _REJECTIONS = {
 }
 
 
-class Caller:
+class Scu:
+    """Our side of the associations that we request from one peer."""
+
     def __init__(self, peer: DicomDestination, our_ae_title: str) -> None:
         self.name = f"{peer.ae_title}@{peer.host}:{peer.port}"
         self._peer = peer

@@ -1,15 +1,15 @@
 """Deliberate settings for every DICOM connection. pynetdicom's defaults suit no hospital."""
 
 from pydicom.uid import UID
-from pynetdicom import AE
+from pynetdicom import AE, sop_class
 
 from pipeline.base import product
 
 MAX_PDU_BYTES = 256 * 2**10  # pynetdicom holds several copies of a PDU, for each sender
-VERIFICATION = UID("1.2.840.10008.1.1")
-STUDY_ROOT_FIND = UID("1.2.840.10008.5.1.4.1.2.2.1")
-STUDY_ROOT_MOVE = UID("1.2.840.10008.5.1.4.1.2.2.2")
-STUDY_ROOT_GET = UID("1.2.840.10008.5.1.4.1.2.2.3")
+VERIFICATION: UID = sop_class.Verification  # type: ignore[attr-defined]
+STUDY_ROOT_FIND: UID = sop_class.StudyRootQueryRetrieveInformationModelFind  # type: ignore[attr-defined]
+STUDY_ROOT_MOVE: UID = sop_class.StudyRootQueryRetrieveInformationModelMove  # type: ignore[attr-defined]
+STUDY_ROOT_GET: UID = sop_class.StudyRootQueryRetrieveInformationModelGet  # type: ignore[attr-defined]
 
 
 def application_entity(ae_title: str, timeout: float) -> AE:

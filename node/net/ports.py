@@ -1,4 +1,4 @@
-"""Listening on a configured address, and reaching it from the same machine."""
+"""Listening on a configured address."""
 
 import socket
 
@@ -18,7 +18,3 @@ def cannot_listen(error: OSError, host: str, port: int, settings: str) -> Settin
         f"cannot listen on {host}:{port}: {str(error.strerror).split(' (while')[0]}; "
         f"change {settings}, or stop the program that holds the port"
     )
-
-
-def from_here(host: str) -> str:
-    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

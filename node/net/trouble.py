@@ -2,6 +2,12 @@
 
 import ssl
 
+from pipeline.base.errors import AtcxrError
+
+
+class UnreachableError(AtcxrError):
+    """A peer cannot be used for now. The message says why, and holds no patient data."""
+
 
 def connection_trouble(error: BaseException) -> str:
     """Why a connection failed, to follow the peer's name."""

@@ -5,11 +5,18 @@ from pathlib import Path
 
 from node.config.sections import Config
 from node.ledger.database import existing_ledger
-from node.ledger.seen_images import seen_images
+from node.ledger.seen_images import SeenImage, seen_images
 from node.storage.spool import Spool
 from pipeline.base.progress import Track
+from pipeline.base.verdict import Cause
 from pipeline.calibration.site_calibration import require_enough_positives
-from pipeline.calibration.site_images import Known, SiteImages, measure_site, read_patients
+from pipeline.calibration.site_images import (
+    Known,
+    SiteImage,
+    SiteImages,
+    measure_site,
+    read_patients,
+)
 from pipeline.datasets.labels import Example, positive_patients
 from pipeline.datasets.splits import stated_split
 from pipeline.ingest.sources import find_files
@@ -32,14 +39,22 @@ def from_ledger(
 ) -> SiteImages:
     """A reference needs no pixels. Thresholds need every network's score, and so the images."""
     ledger = existing_ledger(data_dir := config.node.data_dir, config.cluster)
-    seen = seen_images(
-        ledger, pipeline.calibration.reference.size, pipeline.calibration.name, since
-    )
+    seen = seen_images(ledger, pipeline.calibration.reference.size, since)
     ledger.dispose()
     if not with_scores:
-        return SiteImages(list(seen.values()))
-    files = {
-        Spool(data_dir).image(case): Known(image.patient, device=image.device)
-        for case, image in seen.items()
-    }
+        return SiteImages([_site_image(each, pipeline.calibration.name) for each in seen])
+    runs = (each.run for each in seen)
+    files = {Spool(data_dir).image(r.image_id): Known(r.person, device=r.device) for r in runs}
     return measure_site(pipeline, files, track, with_scores=True)
+
+
+def _site_image(seen: SeenImage, calibration: str) -> SiteImage:
+    """Other thresholds, or an old reference's cap, say nothing of what to expect from now on."""
+    run = seen.run
+    fates = {
+        finding: (verdict.outcome, verdict.probability or 0)
+        for finding, verdict in run.verdicts.items()
+        if (run.calibration or "").startswith(calibration)
+        and verdict.cause is not Cause.FAR_FROM_REFERENCE
+    }
+    return SiteImage(seen.radiomics, run.person, device=run.device, fates=fates)

@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from node.ledger.database import FILE
-from node.ledger.tables import UNFINISHED
+from node.ledger.snapshot import forget_missing_images, write_snapshot
 from node.storage.durable import make_folder, sync
 from node.storage.spool import Spool
 from pipeline.base.errors import SettingsError
@@ -24,21 +23,12 @@ def back_up(ledger: sa.Engine, data_dir: Path, out: Path) -> None:
     # Files come before their rows and go after them, so those of either moment are needed.
     _copy_new_files(data_dir, out)
     (partial := out / f".{FILE}.partial").touch(0o600)
-    with ledger.connect() as db:
-        db.connection.cursor().execute("VACUUM INTO ?", [str(partial)])
+    write_snapshot(ledger, partial)
     _copy_new_files(data_dir, out)
-    _forget_the_skipped(partial, Spool(out))
+    forget_missing_images(partial, lambda image_id: Spool(out).image(image_id).exists())
     os.sync()
     partial.replace(out / FILE)  # last, so that an unfinished copy is not taken for a whole one
     sync(out)
-
-
-def _forget_the_skipped(ledger: Path, spool: Spool) -> None:
-    """An image that waited in the snapshot, and has gone since, was skipped in between."""
-    with closing(sqlite3.connect(ledger)) as db, db:
-        waiting = db.execute("SELECT id FROM cases WHERE state IN (?, ?)", UNFINISHED).fetchall()
-        gone = [case for case in waiting if not spool.image(*case).exists()]
-        db.executemany("DELETE FROM cases WHERE id = ?", gone)
 
 
 def _copy_new_files(data_dir: Path, out: Path) -> None:

@@ -15,13 +15,13 @@ from node.backfill.finding import can_be_queried
 from node.config.cluster import ClusterSettings
 from node.config.destinations import Resolved
 from node.config.sections import Config, NodeSettings
+from node.config.warnings import config_warnings
 from node.delivery.senders import sender_for
 from node.ledger.database import FILE, connect, existing_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.status import node_status
-from node.net.association import Caller
+from node.net.association import Scu
 from node.net.ports import listen
-from node.operations.config_warnings import config_warnings
 from node.operations.running import running_state
 from node.storage.data_folder import is_in_use
 from pipeline.advisers import client_for
@@ -124,6 +124,11 @@ def _ledger(file: Path, config: Config) -> str:
     status = node_status(ledger, [], datetime.now(UTC).timestamp())
     state, stale = running_state(file, config, ledger)
     ledger.dispose()
+    if status.faults.cases:
+        raise SettingsError(
+            f"a fault of the node has put back {status.faults.cases} cases: {status.faults.latest}; "
+            "the log says where"
+        )
     if stale:
         raise _ConcernError(f"{state} {stale}")
     if parked := sum(queue.parked for queue in status.destinations):
@@ -192,8 +197,6 @@ def _certificate(file: Path) -> str:
 
 def _destination(destination: Resolved, config: Config) -> str:
     found = sender_for(destination, config, Deliveries(connect(config.node.data_dir))).check()
-    if destination.kind == "dicom" and not can_be_queried(
-        Caller(destination, config.node.ae_title)
-    ):
+    if destination.kind == "dicom" and not can_be_queried(Scu(destination, config.node.ae_title)):
         return f"{found}. For atcxr backfill, it must also let our AE title query it"
     return found

@@ -1,14 +1,13 @@
 """When a device's latest films have left the calibrated range, and what to do then."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from pipeline.base.verdict import Outcome
+from pipeline.base.verdict import Verdict
 from pipeline.models.bundle import open_bundle
-from pipeline.models.site import open_calibration
+from pipeline.models.site import FindingRates, open_calibration
 from pipeline.models.tuning import Rates
 from pipeline.triage_settings import TriageSettings
 
@@ -27,9 +26,9 @@ class Signal(StrEnum):
 
 _WORDS = {
     Signal.OUT_OF_DISTRIBUTION: "were out of distribution",
-    Signal.ABSTAIN: "were abstains",
-    Signal.POSITIVE: "were positive",
-    Signal.SCORES: "scored above the calibrated median",
+    Signal.ABSTAIN: "were abstains for {}",
+    Signal.POSITIVE: "were positive for {}",
+    Signal.SCORES: "scored above the calibrated median for {}",
 }
 _UNCALIBRATED = "The node has no site profile, so that range is from another hospital."
 _ADVICE = (
@@ -42,9 +41,8 @@ _ADVICE = (
 
 @dataclass(frozen=True)
 class Film:
-    outcome: Outcome
+    verdicts: Mapping[str, Verdict]
     out_of_distribution: bool | None
-    probability: float | None
 
 
 @dataclass(frozen=True)
@@ -59,29 +57,40 @@ class Alert:
     signal: Signal
     message: str
     advice: str
+    finding: str | None
+    """None for out of distribution, which is about the whole image."""
 
 
 @dataclass(frozen=True)
 class Expected:
     calibration: str
     site_calibrated: bool
-    overall: Rates | None
-    devices: Mapping[str, Rates]
+    findings: Mapping[str, FindingRates | None]
+    """Those that the site has chosen, in the bundle's order. None if no rates were measured."""
+    warning: str | None = None
+    """Why the site profile's thresholds are not in force."""
 
     @classmethod
     def of(cls, settings: TriageSettings) -> Self:
         bundle, mode = open_bundle(settings.bundle), settings.mode
-        calibration = open_calibration(bundle, settings.site, mode)
-        first = bundle.manifest.findings[0].key
-        if rates := (calibration.site_rates or {}).get(first):
-            return cls(calibration.name, True, rates.overall, rates.devices)
-        overall = calibration.tunings[first].rates.get(mode)
-        return cls(calibration.name, calibration.site is not None, overall, {})
+        calibration, chosen = open_calibration(bundle, settings.site, mode), settings.policy(bundle)
 
-    def ranges(self, device: str) -> dict[Signal, Range]:
+        def rates(key: str) -> FindingRates | None:
+            overall = calibration.tunings[key].rates.get(mode)
+            general = FindingRates(overall=overall, devices={}) if overall else None
+            return (calibration.site_rates or {}).get(key, general)
+
+        findings = {f.key: rates(f.key) for f in bundle.manifest.findings if f.key in chosen}
+        return cls(calibration.name, calibration.site is not None, findings, calibration.warning)
+
+    def rates(self, device: str, finding: str) -> Rates | None:
+        known = self.findings[finding]
+        return known.devices.get(device, known.overall) if known else None
+
+    def ranges(self, device: str, finding: str) -> dict[Signal, Range]:
         """Fewer abstains, or fewer strange films, do no harm."""
         ranges = {Signal.OUT_OF_DISTRIBUTION: Range(0, _around(_BEYOND_THRESHOLD).high)}
-        if rates := self.devices.get(device, self.overall):
+        if rates := self.rates(device, finding):
             ranges |= {
                 Signal.ABSTAIN: Range(0, _around(rates.abstain).high),
                 Signal.POSITIVE: _around(rates.positive),
@@ -90,25 +99,33 @@ class Expected:
         return ranges
 
     def alerts(self, device: str, newest_first: Sequence[Film]) -> Iterator[Alert]:
-        for signal, usual in self.ranges(device).items():
-            seen = self._flags(device, signal, newest_first)
+        watched = {
+            (None if signal is Signal.OUT_OF_DISTRIBUTION else finding, signal): usual
+            for finding in self.findings
+            for signal, usual in self.ranges(device, finding).items()
+        }
+        advice = _ADVICE if self.site_calibrated else f"{_UNCALIBRATED} {_ADVICE}"
+        for (finding, signal), usual in watched.items():
+            seen = self._flags(device, finding, signal, newest_first)
             for flags in (seen[:window] for window in WINDOWS):
                 if _is_outside(sum(flags), len(flags), usual):
                     message = (
-                        f"{sum(flags)} of its last {len(flags)} films {_WORDS[signal]}; "
+                        f"{sum(flags)} of its last {len(flags)} films {_WORDS[signal].format(finding)}; "
                         f"the calibrated range is {usual.low:.0%} to {usual.high:.0%}."
                     )
-                    advice = _ADVICE if self.site_calibrated else f"{_UNCALIBRATED} {_ADVICE}"
-                    yield Alert(device, signal, message, advice)
+                    yield Alert(device, signal, message, advice, finding)
                     break
 
-    def _flags(self, device: str, signal: Signal, films: Sequence[Film]) -> list[bool]:
-        if signal is Signal.OUT_OF_DISTRIBUTION:
+    def _flags(
+        self, device: str, finding: str | None, signal: Signal, films: Sequence[Film]
+    ) -> list[bool]:
+        if finding is None:
             return [f.out_of_distribution for f in films if f.out_of_distribution is not None]
-        if signal is Signal.SCORES and (rates := self.devices.get(device, self.overall)):
-            scores = (f.probability for f in films if f.probability is not None)
+        verdicts = [film.verdicts[finding] for film in films if finding in film.verdicts]
+        if signal is Signal.SCORES and (rates := self.rates(device, finding)):
+            scores = (v.probability for v in verdicts if v.probability is not None)
             return [score > rates.median_probability for score in scores]
-        return [film.outcome.value == signal.value for film in films]
+        return [verdict.outcome.value == signal.value for verdict in verdicts]
 
 
 def _around(rate: float) -> Range:
@@ -118,11 +135,10 @@ def _around(rate: float) -> Range:
 
 
 def _is_outside(count: int, films: int, usual: Range) -> bool:
-    """By exact binomial tests against each end of the range."""
+    """By an exact binomial test against the end of the range that the count lies beyond."""
+    if films * usual.low <= count <= films * usual.high:
+        return False
+    from scipy.stats import binomtest  # here, since it is large and the receiver seldom needs it
 
-    def chance(counts: range, rate: float) -> float:
-        return sum(math.comb(films, k) * rate**k * (1 - rate) ** (films - k) for k in counts)
-
-    if count > films * usual.high:
-        return chance(range(count, films + 1), usual.high) < _CHANCE
-    return count < films * usual.low and chance(range(count + 1), usual.low) < _CHANCE
+    end, side = (usual.high, "greater") if count > films * usual.high else (usual.low, "less")
+    return bool(binomtest(count, films, end, side).pvalue < _CHANCE)

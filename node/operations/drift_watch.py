@@ -8,12 +8,9 @@ from collections import Counter
 import sqlalchemy as sa
 
 from node.ledger.cases import Cases
-from node.ledger.database import reading
-from node.ledger.tables import cases, results
-from node.ledger.tallies import recent_weeks
+from node.ledger.tallies import latest_of_device, recent_weeks
 from node.operations.drift import WINDOWS, Alert, Expected, Film, Signal
 from pipeline.base.errors import describe
-from pipeline.base.verdict import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -35,29 +32,14 @@ def current_alerts(engine: sa.Engine, expected: Expected, now: float) -> list[Al
 
 def _latest(engine: sa.Engine, device: str, calibration: str) -> list[Film]:
     """A new calibration starts afresh."""
-    newest = (
-        sa.select(*cases.c["id", "received_at"])
-        .where(cases.c.device == device, cases.c.past == sa.false())
-        .order_by(cases.c.received_at.desc())
-        .limit(4 * max(WINDOWS))  # some are skipped
-        .subquery()
-    )
-    query = (
-        sa.select(*results.c["outcome", "out_of_distribution", "probability"])
-        .join(newest, newest.c.id == results.c.case_id)
-        .where(results.c.calibration == calibration)
-        .where(results.c.outcome.in_([Outcome.POSITIVE, Outcome.NEGATIVE, Outcome.ABSTAIN]))
-        .order_by(newest.c.received_at.desc())
-        .limit(max(WINDOWS))
-    )
-    with reading(engine) as db:
-        return [Film(Outcome(outcome), *rest) for outcome, *rest in db.execute(query)]
+    latest = latest_of_device(engine, device, calibration, max(WINDOWS))
+    return [Film(run.verdicts, run.out_of_distribution) for run in latest]
 
 
 class DriftWatch:
     def __init__(self, ledger: Cases, expected: Expected) -> None:
         self._ledger, self._expected = ledger, expected
-        self._firing: set[tuple[str, Signal]] = set()
+        self._firing: set[tuple[str, Signal, str | None]] = set()
 
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(_EVERY_SECONDS):
@@ -69,8 +51,8 @@ class DriftWatch:
     def check(self) -> None:
         alerts = current_alerts(self._ledger.engine, self._expected, time.time())
         for alert in alerts:
-            if (alert.device, alert.signal) not in self._firing:
+            if (alert.device, alert.signal, alert.finding) not in self._firing:
                 # A device's name is header text, which stays out of the log.
                 log.warning("drift at a device that atcxr status names: %s", alert.message)
                 self._ledger.note("drift", alert.device, alert.message)
-        self._firing = {(alert.device, alert.signal) for alert in alerts}
+        self._firing = {(alert.device, alert.signal, alert.finding) for alert in alerts}

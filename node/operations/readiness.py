@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from node.config.sections import NodeSettings
-from node.ledger.backlog import is_stalled
-from node.net.ports import from_here
+from node.config.values import from_here
+from node.ledger.backlog import is_stalled, node_faults
 
 STALL_SECONDS = 600
 
@@ -29,6 +29,8 @@ def problems(
         yield f"{host}:{node.port} does not listen: {error.strerror or error}"
     if is_stalled(ledger, time.time() - stall_seconds):
         yield "cases wait, and no worker finishes any"
+    if (faults := node_faults(ledger)).cases:
+        yield f"a fault of the node has put back {faults.cases} cases: {faults.latest}; see the log"
 
 
 def disk_problems(node: NodeSettings) -> Iterator[str]:

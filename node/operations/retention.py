@@ -5,16 +5,16 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from node.config.sections import RetentionSettings
-from node.ledger.audit import Event, record
-from node.ledger.database import reading, sole
-from node.ledger.tables import UNDELIVERED, CaseState, Kept, cases, deliveries, fetched_series
+from node.ledger import expiry
+from node.ledger.database import sole
+from node.ledger.tables import Kept
 from node.storage.spool import TRACE, Spool
 from pipeline.base.errors import describe
 
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 _DAY, _HOUR = 86400, 3600
 _EVERY_SECONDS = 600
 _BATCH = 200
-_IDENTIFYING = ("instance_uid", "study_uid", "patient_id", "accession", "subject", "fingerprint")
 
 
 @dataclass(frozen=True)
@@ -48,30 +47,18 @@ class Retention:
 
     def sweep(self) -> int:
         """One batch. Files go before their row says so, so a crash leaves nothing behind for good."""
-        identifiers_days = self.settings.identifiers_days
-        files_days = self.settings.files_days
-        old = self._expired(Kept.EVERYTHING, files_days)
-        for case in old:
-            self._delete_files(case.id, case.attempt)
-        self._mark(old, "pixels deleted", kept=Kept.IDENTIFIERS)
-        older = self._expired(Kept.IDENTIFIERS, identifiers_days)
-        origin = sa.case((cases.c.sender == "", ""), else_=cases.c.origin)  # a path, not an address
-        self._mark(
-            older,
-            "identifiers deleted",
-            kept=Kept.VERDICT,
-            origin=origin,
-            **dict.fromkeys(_IDENTIFYING, ""),
-        )
-        with self.engine.begin() as db:  # so that a backfill fetches them again
-            db.execute(
-                fetched_series.delete().where(
-                    fetched_series.c.at <= self.clock() - files_days * _DAY
-                )
-            )
-        if older and self.engine.name == "sqlite":  # its write-ahead log still has the old pages
-            with self.engine.connect() as db:
-                db.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        now = self.clock()
+        files_before = now - self.settings.files_days * _DAY
+        if old := expiry.expired(self.engine, Kept.EVERYTHING, files_before, _BATCH):
+            for run in old:
+                self._delete_files(run.case_id, run.attempt)
+            expiry.note_pixels_deleted(self.engine, now, old)
+            log.info("retention: pixels deleted of %d cases", len(old))
+        before = now - self.settings.identifiers_days * _DAY
+        if older := expiry.expired(self.engine, Kept.IDENTIFIERS, before, _BATCH):
+            expiry.delete_identifiers(self.engine, now, older)
+            log.info("retention: identifiers deleted of %d cases", len(older))
+        expiry.forget_fetched(self.engine, files_before)
         return len(old) + len(older)
 
     def remove_orphans(self, stop: threading.Event) -> None:
@@ -84,26 +71,12 @@ class Retention:
         while not stop.is_set() and (
             batch := {i.name: i for i in itertools.islice(images, _BATCH)}
         ):
-            with reading(self.engine) as db:
-                owned = set(db.scalars(sa.select(cases.c.id).where(cases.c.id.in_(batch))))
-            for name in batch.keys() - owned:
+            for name in batch.keys() - expiry.known_files(self.engine, batch):
                 if batch[name].exists() and self.clock() - batch[name].stat().st_ctime > _HOUR:
                     batch[name].unlink()
 
-    def _expired(self, kept: Kept, days: float) -> Sequence[sa.Row[str, int]]:
-        undelivered = sa.exists().where(
-            deliveries.c.case_id == cases.c.id, deliveries.c.state.in_(UNDELIVERED)
-        )
-        query = sa.select(cases.c.id, cases.c.attempt).where(
-            cases.c.kept == kept,
-            cases.c.received_at <= self.clock() - days * _DAY,
-            cases.c.state.concat("") == CaseState.DONE,  # as an expression, so not the index to use
-            ~undelivered,
-        )
-        with reading(self.engine) as db:
-            return db.execute(query.limit(_BATCH)).all()
-
     def _delete_files(self, case_id: str, attempt: int) -> None:
+        """An image has the ID of one of its runs, so its file goes with that run's."""
         self.spool.image(case_id).unlink(missing_ok=True)
         for folder in self.spool.all_results(case_id):
             if folder != self.spool.results(case_id, attempt):
@@ -112,14 +85,3 @@ class Retention:
             for file in folder.iterdir():
                 if file.name != TRACE:
                     file.unlink()
-
-    def _mark(self, chosen: Sequence[sa.Row[str, int]], action: str, **values: object) -> None:
-        if not chosen:
-            return
-        with self.engine.begin() as db:
-            db.execute(
-                cases.update().where(cases.c.id.in_([case.id for case in chosen])).values(**values)
-            )
-            for case in chosen:
-                record(db, Event(self.clock(), action, case.id))
-        log.info("retention: %s of %d cases", action, len(chosen))

@@ -10,24 +10,28 @@ from node.config.destinations import (
     SenderDestination,
 )
 from node.config.sections import Config
-from node.ledger.cases import Lease, Planned
-from node.ledger.tables import DeliveryState
+from node.ledger.cases import Planned
+from node.ledger.records import RunRecord
+from node.ledger.tables import DeliveryState, Role
 from node.storage.spool import object_file
-from pipeline.base.verdict import Outcome
+from pipeline.results.run import Run
 
 WHOLE_CASE, ALERT = "case", "alert"
 
 
 def plan_deliveries(
-    config: Config, lease: Lease, outcome: Outcome, files: Collection[str]
+    config: Config, record: RunRecord, run: Run, files: Collection[str], fault: str = ""
 ) -> Iterator[Planned]:
-    for destination in () if lease.past else config.destinations:
-        if outcome not in destination.outcomes:
+    """`fault` is the node's reason for having no report. Without one, the header is unreadable."""
+    for destination in config.destinations if record.role in (Role.LIVE, Role.SHADOW) else ():
+        if run.lead.outcome not in destination.outcomes:
+            continue
+        if isinstance(destination, Hl7Destination) and not run.urgency.raises:
             continue
         name, state, detail = destination.name, DeliveryState.PENDING, ""
         if isinstance(destination, SenderDestination):
-            name = destination.name_for(lease.sender)
-            if not lease.sender:
+            name = destination.name_for(record.sender)
+            if not record.sender:
                 continue  # a watched file
             if name not in config.destination_names:
                 state, detail = (
@@ -35,10 +39,15 @@ def plan_deliveries(
                     "the sender has no host and port under [[peers]]",
                 )
         items = _items(destination, files)
-        if lease.sender and not items and object_file(Kind.REPORT) not in files:
+        if record.sender and not items and object_file(Kind.REPORT) not in files:
             items, state = [Kind.REPORT], DeliveryState.PARKED
             detail = "no report could be made, since the header cannot be read; tell the sender"
-        if lease.shadow or config.is_shadowed(lease.sender):
+            if fault:
+                detail = (
+                    f"a fault of the node kept it from making a report ({fault}); see the log, "
+                    "then run atcxr reprocess --failed"
+                )
+        if record.role is Role.SHADOW:
             state, detail = DeliveryState.WITHHELD, "shadow mode"
         for item in items:
             yield Planned(name, item, state, detail)

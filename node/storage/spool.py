@@ -25,8 +25,8 @@ class Spool:
         """Files that are still arriving. None of them has been acknowledged."""
         return self.root / "incoming" / self.receiver
 
-    def image(self, case_id: str) -> Path:
-        return self.root / "spool" / case_id[:2] / case_id
+    def image(self, image_id: str) -> Path:
+        return self.root / "spool" / image_id[:2] / image_id
 
     def results(self, case_id: str, attempt: int) -> Path:
         """Each attempt has its own folder, so a worker that lost its lease overwrites nothing."""

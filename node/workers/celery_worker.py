@@ -7,12 +7,13 @@ import socket
 from celery import signals
 
 from node.config.sections import Config
-from node.ledger.database import open_ledger
-from node.operations.config_warnings import config_warnings
+from node.config.warnings import config_warnings
+from node.ledger.database import existing_ledger
+from node.logs import with_frames
 from node.workers.hints import TASK, celery_app
 from node.workers.process import ready_worker
 from node.workers.work import Worker
-from pipeline.base.errors import SettingsError, describe
+from pipeline.base.errors import SettingsError
 from pipeline.triage_settings import check_files
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ def run_workers(config: Config) -> None:
     check_files(config.triage)
     for warning in config_warnings(config):
         log.warning("%s", warning)
-    open_ledger(config.node.data_dir, config.cluster).dispose()
+    existing_ledger(config.node.data_dir, config.cluster).dispose()
     app = celery_app(config.cluster)
     app.conf.worker_proc_alive_timeout = _START_SECONDS
     own: list[Worker] = []
@@ -46,7 +47,7 @@ def run_workers(config: Config) -> None:
             if own[0].work_once() and own[0].has_more():
                 app.send_task(TASK)  # so that a backlog is not paced by the receivers' reminders
         except Exception as error:  # Celery would log a traceback, which can quote a header
-            log.error("a case was left for its lease to run out: %s", describe(error))
+            log.error("the ledger or the queue cannot be used: %s", with_frames(error))
 
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_process_init.connect(load, weak=False)

@@ -6,11 +6,12 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from enum import Enum, auto
 from multiprocessing.connection import Connection
 
 from node.config.sections import Config
 from node.ledger.cases import Cases
+from node.ledger.tables import Role
+from node.workers.replies import Reply
 from pipeline.base.errors import describe
 
 log = logging.getLogger(__name__)
@@ -21,24 +22,16 @@ _PAUSE_SECONDS = 2
 _GRACE_SECONDS = 5  # at a stop, to finish the case in hand before it is put back
 
 
-class Reply(Enum):
-    READY = auto()
-    WORKED = auto()
-    IDLE = auto()
-    BLOCKED = auto()
-    """The disk or the ledger failed, which is no fault of the image."""
-
-
-def _serve(name: str, config: Config, past_only: bool, pipe: Connection, log_level: int) -> None:
+def _serve(name: str, config: Config, role: Role | None, pipe: Connection, log_level: int) -> None:
     # Ctrl-C and systemd signal the whole group. The node decides when its workers stop.
     for ignored in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ignored, signal.SIG_IGN)
     from node.workers.process import serve  # here, so that only workers load the model libraries
 
-    serve(name, config, past_only, pipe, log_level)
+    serve(name, config, role, pipe, log_level)
 
 
-class WorkerKeeper:
+class WorkerSupervisor:
     """Runs one worker process, and replaces it when it dies or hangs."""
 
     def __init__(
@@ -47,46 +40,55 @@ class WorkerKeeper:
         config: Config,
         cases: Cases,
         on_result: Callable[[], None],
-        past_only: bool = False,
+        role: Role | None = None,
     ) -> None:
-        self.name, self._past_only = name, past_only
+        self.name, self._role = name, role
         self.ready = threading.Event()
         self.wake = threading.Event()
         self.pid: int | None = None
+        self._crashed: bool | None = None
         self._config, self._cases, self._on_result = config, cases, on_result
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                self._keep_one(stop)
+                self._release()
+                self._run_one(stop)
             except Exception as error:
                 log.error("%s cannot be run: %s", self.name, describe(error))
                 stop.wait(_PAUSE_SECONDS)
 
-    def _keep_one(self, stop: threading.Event) -> None:
+    def _run_one(self, stop: threading.Event) -> None:
         context = multiprocessing.get_context("spawn")  # forking a threaded process is unsafe
         pipe, their_end = context.Pipe()
-        arguments = (self.name, self._config, self._past_only, their_end, log.getEffectiveLevel())
+        arguments = (self.name, self._config, self._role, their_end, log.getEffectiveLevel())
         process = context.Process(target=_serve, args=arguments, name=self.name)
         process.start()
         their_end.close()
         self.pid = process.pid
-        crashed = True
+        crashed = False
         try:
             reply = _reply(pipe, _START_SECONDS, stop, grace=0)
             if reply is Reply.READY:
                 self.ready.set()
                 log.info("%s is ready, as process %d", self.name, process.pid)
                 self._drive(pipe, stop)
+                crashed = not stop.is_set()
             elif not stop.is_set():
                 raise ChildProcessError(0, "the process did not start")
-            crashed = not stop.is_set()
         finally:
             self.ready.clear()
             process.kill()  # it holds nothing that is not on disk, or about to be released
             process.join()
             pipe.close()
-            self._cases.release(self.name, crashed=crashed)
+            self._crashed = crashed
+            self._release()
+
+    def _release(self) -> None:
+        """Return what the last process held. If the ledger fails, the next turn tries again."""
+        if self._crashed is not None:
+            self._cases.release(self.name, crashed=self._crashed)
+            self._crashed = None
 
     def _drive(self, pipe: Connection, stop: threading.Event) -> None:
         while True:
@@ -99,7 +101,6 @@ class WorkerKeeper:
                 case Reply.IDLE:
                     self.wake.wait(_RECHECK_SECONDS)
                 case Reply.BLOCKED:
-                    self._cases.release(self.name, crashed=False)
                     stop.wait(_PAUSE_SECONDS)
                 case _ if not stop.is_set():
                     log.error("%s died or hung, and is being replaced", self.name)

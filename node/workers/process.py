@@ -6,22 +6,21 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import cv2
-from sqlalchemy.exc import OperationalError
 from threadpoolctl import threadpool_limits
 
 from node.config.sections import Config
 from node.ledger.cases import Cases
 from node.ledger.database import connect
-from node.logs import configure_logging
-from node.workers.pool import Reply
+from node.ledger.tables import Role
+from node.logs import configure_logging, with_frames
+from node.workers.replies import Reply
 from node.workers.work import Worker
-from pipeline.base.errors import describe
 from pipeline.triage import Pipeline
 
 log = logging.getLogger(__name__)
 
 
-def ready_worker(name: str, config: Config, past_only: bool = False) -> Worker:
+def ready_worker(name: str, config: Config, role: Role | None = None) -> Worker:
     cv2.setNumThreads(1)
     threadpool_limits(1)
     worker = Worker(
@@ -29,16 +28,16 @@ def ready_worker(name: str, config: Config, past_only: bool = False) -> Worker:
         config,
         Pipeline(config.triage),
         Cases(connect(config.node.data_dir, config.cluster)),
-        past_only,
+        role,
     )
     worker.warm_up()
     return worker
 
 
-def serve(name: str, config: Config, past_only: bool, pipe: Connection, log_level: int) -> None:
+def serve(name: str, config: Config, role: Role | None, pipe: Connection, log_level: int) -> None:
     configure_logging(log_level)
     try:
-        worker = ready_worker(name, config, past_only)
+        worker = ready_worker(name, config, role)
         with suppress(EOFError, ConnectionError):
             pipe.send(Reply.READY)
             while pipe.recv():
@@ -48,12 +47,12 @@ def serve(name: str, config: Config, past_only: bool, pipe: Connection, log_leve
                 signal.alarm(0)
                 pipe.send(reply)
     except Exception as error:  # an uncaught one would print a traceback, which can quote a header
-        log.error("%s stopped: %s", name, describe(error))
+        log.error("%s stopped: %s", name, with_frames(error))
 
 
 def _work(worker: Worker) -> Reply:
     try:
         return Reply.WORKED if worker.work_once() else Reply.IDLE
-    except (OSError, OperationalError) as error:
-        log.error("a result cannot be stored yet: %s", describe(error))
+    except Exception as error:
+        log.error("the ledger cannot be used: %s", with_frames(error))
         return Reply.BLOCKED

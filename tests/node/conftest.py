@@ -9,6 +9,8 @@ from node.intake.admission import Admission
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
 from node.storage.spool import Spool
+from pipeline.triage import Pipeline
+from tests.support.bundles import KEYS, marked
 from tests.support.films import frontal, upside_down
 from tests.support.nodes import config
 from tests.support.rig import Rig
@@ -32,7 +34,7 @@ def admission(tmp_path):
 def admitted(admission):
     """The spooled files of the cases that have arrived since the last call."""
     return lambda: [
-        admission.spool.image(lease.case_id)
+        admission.spool.image(lease.image_id)
         for lease in iter(lambda: admission.cases.claim("test", 600), None)
     ]
 
@@ -65,6 +67,34 @@ def rig(tmp_path, pipeline, cluster):
     yield make
     for each in made:
         each.ledger.dispose()
+
+
+@pytest.fixture
+def five(tmp_path, marked_bundle, marked_pipeline, cluster):
+    """As `rig`, with five findings. Its films come from `marked_film`."""
+    made = []
+
+    def make(*destinations, triage=None, **sections):
+        triage = {"bundle": marked_bundle, "all_findings": True, **(triage or {})}
+        settings = config(tmp_path, *destinations, cluster=cluster, triage=triage, **sections)
+        same = settings.triage == marked_pipeline.settings
+        made.append(Rig(settings, marked_pipeline if same else Pipeline(settings.triage)))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.ledger.dispose()
+
+
+@pytest.fixture
+def marked_film(chest):
+    """A new film, as in `marked_film(pneumothorax="positive", PatientID="P1")`."""
+
+    def make(**wanted):
+        outcomes = {key: wanted.pop(key) for key in KEYS if key in wanted}
+        return frontal(marked(chest, **outcomes), **{"AccessionNumber": "A1", **wanted})
+
+    return make
 
 
 @pytest.fixture

@@ -13,15 +13,14 @@ from node.backfill import run, wanted
 from node.backfill.pacing import Pacer
 from node.demo.films import sample_path, with_haze
 from node.labels.examples import by_accession
-from node.ledger.cases import Completion
-from node.ledger.overview import case_row
-from node.ledger.reviews import Review, Sample, save_review
+from node.ledger.labels import Review, Sample, save_review
+from node.ledger.tables import Role
 from node.operations.retention import Retention
 from pipeline.base.errors import DataError
-from pipeline.base.verdict import Cause, Outcome, Verdict
+from tests.support.bundles import FINDINGS
 from tests.support.command import ATCXR, atcxr, free_port, started
 from tests.support.films import encoded, frontal
-from tests.support.ledgers import add_result
+from tests.support.ledgers import add_result, case_row, completion
 from tests.support.nodes import config_file
 from tests.support.orthanc import running_orthanc
 from tests.support.servers import on_both_databases
@@ -193,7 +192,7 @@ def test_nothing_is_fetched_while_a_live_case_waits_nor_sooner_than_the_limit(ri
     def node_finishes_it_at_the_third_look(_folder):
         looks.append(True)
         if len(looks) == 3:
-            done = Completion(Verdict(Outcome.NEGATIVE, Cause.ACCEPTED, ""))
+            done = completion("negative")
             node.cases.finish(node.cases.claim("node", 60), done)
         return True
 
@@ -220,13 +219,13 @@ def test_a_retrieval_that_brings_nothing_is_a_failure_and_is_not_marked(node, mo
 
 
 @on_both_databases
-def test_a_past_copy_neither_repeats_nor_replaces_a_live_case(rig, film):
-    node, image = rig(node={"shadow": True}), film("negative")
+def test_a_backfills_copy_neither_repeats_nor_replaces_a_live_case(rig, film):
+    node, image = rig(), film("negative")
     live = node.admit(image)
-    node.admission = replace(node.admission, past=True)
+    node.admission = replace(node.admission, role=Role.BACKFILL)
     same = node.admit(image)
     image.PatientName = "CORRECTED"
-    corrected = node.admit(image)
+    corrected = node.triage(image).id
     assert [case_row(node.ledger, case).superseded_by for case in (live, same)] == [None, corrected]
 
 
@@ -248,7 +247,7 @@ def test_a_label_joins_only_its_own_study(rig, tmp_path, row, answer):
     (table := tmp_path / "labels.csv").write_text(f"accession,patient,label\n{row},1")
     try:
         [example] = by_accession(
-            node.ledger, node.spool, table, "Edema", skip_missing=False
+            node.ledger, node.spool, table, FINDINGS, skip_missing=False
         ).examples
         found = example.patient
     except DataError as error:

@@ -7,8 +7,9 @@ import pytest
 from node.ledger.tallies import recent_weeks
 from node.operations.drift import Expected, Film, Signal
 from node.operations.drift_watch import DriftWatch, current_alerts
-from pipeline.base.verdict import Outcome
+from pipeline.base.verdict import Cause, Outcome, Verdict
 from pipeline.ingest.sources import read_radiograph
+from pipeline.models.site import FindingRates
 from pipeline.models.tuning import Rates
 from pipeline.triage_settings import TriageSettings
 from tests.support.command import atcxr
@@ -17,13 +18,15 @@ from tests.support.ledgers import add_result
 from tests.support.servers import on_both_databases
 
 USUAL = Rates(positive=0.12, abstain=0.1, median_probability=0.5)
-EXPECTED = Expected("name", True, USUAL, {"ICU": USUAL.model_copy(update={"positive": 0.5})})
+SICK = USUAL.model_copy(update={"positive": 0.5})
+EXPECTED = Expected("name", True, {"edema": FindingRates(overall=USUAL, devices={"ICU": SICK})})
 
 
 def films(count, positive=0.12, abstain=0.1, far=0.05, shift=0):
     draw, weights = random.Random(0), (positive, abstain, 1 - positive - abstain)
     outcomes = draw.choices((Outcome.POSITIVE, Outcome.ABSTAIN, Outcome.NEGATIVE), weights, k=count)
-    return [Film(outcome, draw.random() < far, draw.random() + shift) for outcome in outcomes]
+    drawn = [(outcome, draw.random() < far, draw.random() + shift) for outcome in outcomes]
+    return [Film({"edema": Verdict(o, Cause.ACCEPTED, "", None, p)}, f) for o, f, p in drawn]
 
 
 def signals(stream, device="ROOM"):
@@ -62,11 +65,27 @@ def test_results_are_tallied_by_device_and_week(rig):
     add_result(ledger, "negative", ago=7 * 86400, probability=0.001, far=False)
     for outcome, probability in (("positive", 0.3), ("abstain", 0.05), ("skipped", None)):
         add_result(ledger, outcome, probability=probability, far=outcome == "abstain")
-    add_result(ledger, "positive", probability=0.9, past=True)
-    this, last = recent_weeks(ledger, now + 1, 12)
+    add_result(ledger, "positive", probability=0.9, role="backfill")
+    this, last = recent_weeks(ledger, now + 1, 12, "edema")
     assert (this.images, this.positive, this.abstain, this.out_of_distribution) == (2, 1, 1, 1)
     assert (this.scores, last.scores) == ([0, 0, 1, 0, 1], [1, 0, 0, 0, 0])
     assert (this.monday.weekday(), (this.monday - last.monday).days) == (0, 7)
+
+
+@on_both_databases
+def test_each_chosen_finding_is_watched_on_its_own(five):
+    node = five(
+        triage={"all_findings": False, "findings": {"edema": "urgent", "effusion": "routine"}}
+    )
+    expected = Expected.of(node.config.triage)
+    for n in range(30):
+        said = {"edema": "positive" if n % 10 == 0 else "negative", "effusion": "positive"}
+        add_result(
+            node.ledger, said | {"cardiomegaly": "positive"}, calibration=expected.calibration
+        )
+    [alert] = current_alerts(node.ledger, expected, time.time())
+    assert (alert.finding, alert.signal) == ("effusion", Signal.POSITIVE)
+    assert "30 of its last 30 films were positive for effusion" in alert.message
 
 
 def test_another_hospitals_films_raise_an_alert_that_calibration_ends(rig, data, tmp_path, caplog):
@@ -90,5 +109,5 @@ def test_another_hospitals_films_raise_an_alert_that_calibration_ends(rig, data,
     assert "too few images: 0" in later.err
     assert atcxr("calibrate", "-c", config, "--out", tmp_path / "site.json").code == 0
     calibrated = Expected.of(TriageSettings(site=tmp_path / "site.json"))
-    assert calibrated.devices["ROOM 1"] != expected.overall
+    assert calibrated.rates("ROOM 1", "edema") != expected.rates("ROOM 1", "edema")
     assert current_alerts(node.ledger, calibrated, time.time()) == []

@@ -15,10 +15,10 @@ from pynetdicom.dimse_primitives import C_ECHO
 
 from node.config.destinations import DicomDestination
 from node.demo.modality import push
-from node.intake import doorway
+from node.intake import listener
 from node.intake.incoming import IncomingFile
 from node.net import hardening
-from node.net.association import Caller
+from node.net.association import Scu
 from node.net.entity import VERIFICATION
 from tests.support import nodes
 from tests.support.films import frontal
@@ -125,7 +125,7 @@ def test_a_probe_that_speaks_and_closes_frees_its_thread_at_once(admission):
 
 
 def test_silent_peers_take_no_place_and_the_oldest_are_dropped(admission, chest, monkeypatch):
-    monkeypatch.setattr(doorway, "MAX_WAITING", 20)
+    monkeypatch.setattr(listener, "MAX_WAITING", 20)
     with listening(admission, max_associations=1) as scp, ExitStack() as stack:
         silent = [stack.enter_context(connect(scp.port)) for _ in range(50)]
         assert push(frontal(chest), scp.port) == 0
@@ -190,7 +190,7 @@ def test_small_writes_are_not_delayed(admission, chest, monkeypatch):
 def test_a_callers_second_loop_takes_no_answer(admission):
     with listening(admission) as scp:
         pacs = DicomDestination(**nodes.pacs(scp.port))
-        with Caller(pacs, "US").association([VERIFICATION]) as association:
+        with Scu(pacs, "US").association([VERIFICATION]) as association:
             association.dimse.msg_queue.put((1, answer := C_ECHO()))
             assert association.dimse.get_msg(block=False) == (None, None)
             assert association.dimse.get_msg(block=True) == (1, answer)

@@ -14,7 +14,7 @@ import pytest
 
 from node.cli.reference import commands
 from node.demo.modality import push
-from node.ledger.reviews import Review, Sample, save_review
+from node.ledger.labels import Review, Sample, save_review
 from pipeline.ingest.sources import read_radiograph
 from tests.node.test_reference_docs import PAGES, ROOT
 from tests.support.command import ATCXR, atcxr, free_port, started

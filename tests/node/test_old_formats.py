@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from node.ledger.tallies import recent_weeks
-from node.ledger.worklist import Filter, studies
+from node.ledger.worklist import Filter, by_image
 from pipeline.triage import Pipeline
 from tests.support.command import atcxr
 from tests.support.nodes import archive, config, pacs
@@ -29,9 +29,9 @@ def test_an_old_node_finishes_its_work_with_its_own_bundle_and_profile(old):
         )
         node = Rig(settings, Pipeline(settings.triage))
         assert node.states() == ["stored", "parked", "pending"]
-        listed = studies(node.ledger, Filter(), 10)
-        assert [case.outcome for case in listed] == [None, *["negative"] * 3]
-        [week] = recent_weeks(node.ledger, listed[0].received_at, 1)
+        listed = by_image(node.ledger, Filter(), 10)
+        assert [run.lead and run.lead.outcome for run in listed] == [None, *["negative"] * 3]
+        [week] = recent_weeks(node.ledger, listed[0].received_at, 1, "edema")
         assert (week.images, sum(week.scores)) == (3, 3)
         node.deliveries.retry("someone", ["pacs"])
         node.work()

@@ -5,12 +5,12 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from node.ledger.audit import read_events
-from node.ledger.overview import case_row
 from node.ledger.status import failed_cases
 from node.operations.reprocess import reprocess
 from pipeline.base.errors import DataError
 from tests.support.command import free_port
 from tests.support.films import reread
+from tests.support.ledgers import case_row
 from tests.support.nodes import archive, pacs
 from tests.support.servers import on_both_databases
 
@@ -179,8 +179,8 @@ def test_a_spool_that_cannot_be_read_is_waited_for_and_then_reported(rig, film):
     node = rig(pacs(free_port()))
     node.spool.image(node.admit(film("negative"))).unlink()
     for _ in range(19):
-        with pytest.raises(FileNotFoundError):
-            node.work()
-        node.cases.release(crashed=False)
+        node.work()
+        assert node.results() == []
+        node.ahead += 60
     node.work()
     assert (node.states(), len(failed_cases(node.ledger))) == (["parked"], 1)

@@ -15,7 +15,7 @@ from node.config.file import load_config
 from node.demo.films import with_haze
 from node.demo.modality import push
 from node.ledger.cases import Cases
-from node.ledger.overview import finished_cases
+from node.ledger.records import finished_runs
 from node.ledger.tables import deliveries
 from node.service import running_node
 from pipeline.base.errors import AtcxrError
@@ -44,19 +44,19 @@ def test_each_outcome_sends_its_own_objects(tmp_path, chest):
     ):
         assert [push(film, node.port) for film, _ in films.values()] == [0] * 5
         assert node.wait_until()
-        cases = finished_cases(node.ledger)
+        cases = finished_runs(node.ledger)
         for result in list(kept.stored):  # a PACS that forwards everything
             assert push(result, node.port) == 0
         assert node.wait_until()
-        assert {case.outcome for case in finished_cases(node.ledger)[5:]} == {"skipped"}
-    assert [case.outcome for case in cases] == list(films)
+        assert {case.lead.outcome for case in finished_runs(node.ledger)[5:]} == {"skipped"}
+    assert [case.lead.outcome for case in cases] == list(films)
     for film, modalities in films.values():
         assert [
             d.Modality for d in kept.stored if d.StudyInstanceUID == film.StudyInstanceUID
         ] == modalities
     for case in cases:
-        [trace] = tmp_path.glob(f"data/results/*/{case.case_id}.*/trace.json")
-        assert json.loads(trace.read_text())["outcome"] == case.outcome
+        [trace] = tmp_path.glob(f"data/results/*/{case.id}.*/trace.json")
+        assert json.loads(trace.read_text())["outcome"] == case.lead.outcome
     assert len(list(tmp_path.glob("data/spool/*/*"))) == 4  # what was skipped is dropped
 
 
@@ -87,11 +87,11 @@ def test_a_watched_folder_is_sorted_into_the_papers_three(tmp_path, chest):
     with running_node(
         config(tmp_path, sorting, watch={"path": "inbox", "settle_seconds": 0.1})
     ) as node:
-        assert node.wait_until(finished_cases)
+        assert node.wait_until(finished_runs)
         (inbox / "later").mkdir()
         Image.fromarray(with_haze(chest)).save(inbox / "later/hazy.jpg", quality=95)
         saved(upside_down(chest), inbox / "IM1")
-        assert node.wait_until(lambda ledger: len(finished_cases(ledger)) == 3)
+        assert node.wait_until(lambda ledger: len(finished_runs(ledger)) == 3)
         assert node.wait_until()
     names = {
         file.parts[-3]: file.read_text() for file in tmp_path.glob("sorted/*/*/source_name.txt")

@@ -11,11 +11,12 @@ from node.intake.admission import Admission
 from node.ledger.cases import Cases
 from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
-from node.ledger.overview import case_row
-from node.ledger.tables import deliveries, results
+from node.ledger.records import finished_runs
+from node.ledger.tables import deliveries
 from node.storage.spool import Spool
 from node.workers.work import Worker
 from tests.support.films import saved
+from tests.support.ledgers import case_row, flat
 
 
 class Rig:
@@ -24,7 +25,8 @@ class Rig:
         self.spool.root.mkdir(exist_ok=True)
         self.spool.clear_incoming()
         self.ledger = open_ledger(self.spool.root, config.cluster)
-        self.cases, self.deliveries = Cases(self.ledger), Deliveries(self.ledger, self.clock)
+        self.cases = Cases(self.ledger, self.clock)
+        self.deliveries = Deliveries(self.ledger, self.clock)
         self.admission = Admission(self.spool, self.cases, lambda: None, 0, config.is_shadowed)
         self.worker = Worker("test", config, pipeline, self.cases)
 
@@ -62,8 +64,7 @@ class Rig:
             return db.execute(sa.select(deliveries).order_by(deliveries.c.id)).all()
 
     def results(self):
-        with self.ledger.connect() as db:
-            return db.execute(sa.select(results)).all()
+        return list(map(flat, finished_runs(self.ledger)))
 
     def states(self):
         return [row.state for row in self.rows()]

@@ -8,7 +8,7 @@ import pytest
 
 from dicom_out.options import ResultOptions
 from node.demo.films import with_haze
-from node.ledger.reviews import Review, Sample, save_review
+from node.ledger.labels import Review, Sample, save_review
 from node.results.files import case_files
 from pipeline.ingest.sources import read_radiograph
 from pipeline.models.bundle import open_bundle

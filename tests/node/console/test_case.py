@@ -10,6 +10,7 @@ from node.labels.examples import from_reviews
 from node.ledger.audit import read_events
 from node.operations.retention import Retention
 from pipeline.datasets.labels import read_labels
+from tests.support.bundles import FINDINGS
 from tests.support.command import atcxr
 from tests.support.ledgers import add_result
 from tests.support.servers import on_both_databases
@@ -71,7 +72,7 @@ def test_a_review_leaves_the_queue_is_audited_and_can_be_changed(console):
     said = client.get(f"/api/cases/{first}").json()["review"]
     assert (said["label"], said["sample"]) == (False, "queue")
     history = [e.detail for e in read_events(node.ledger, case_id=first) if e.action == "reviewed"]
-    assert history == ["present, queue", "absent, chosen"]
+    assert history == ["present, queue, edema", "absent, chosen, edema"]
     assert "biased sample" in client.get("/review").text
 
 
@@ -106,8 +107,8 @@ def test_the_export_is_a_label_table_with_no_formula(console, film, tmp_path):
         ("'-2", "", "'+x"),
         ("Ünï", "1", "'+x"),
     }
-    examples = read_labels(table, [images], "Edema")
-    assert sorted((e.positive, e.reviewed) for e in examples) == [
+    examples = read_labels(table, [images], FINDINGS)
+    assert sorted((e.truth["edema"], e.reviewed) for e in examples) == [
         (False, True),
         (True, True),
         (True, True),
@@ -120,5 +121,5 @@ def test_a_review_of_an_unreadable_image_is_no_example(console, film):
     cases = [node.triage(film("negative", **odd)).id for odd in ({}, {"PixelData": b"\0\0"})]
     for case_id in cases:
         client.post(f"/api/cases/{case_id}/review", json={"label": False})
-    found = from_reviews(node.ledger, node.spool)
+    found = from_reviews(node.ledger, node.spool, FINDINGS)
     assert ([e.path.name for e in found.examples], found.left_out.total()) == (cases[:1], 1)

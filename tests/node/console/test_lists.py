@@ -47,7 +47,7 @@ def test_a_study_is_listed_once_with_its_most_urgent_image(console):
     for outcome in ("skipped", "positive", "negative"):
         add_result(node.ledger, outcome, study_uid="1.2", patient_id="P")
     add_result(node.ledger, "negative", study_uid="1.2", patient_id="someone else")
-    add_result(node.ledger, "abstain", study_uid="1.3", patient_id="P", past=True)
+    add_result(node.ledger, "abstain", study_uid="1.3", patient_id="P", role="backfill")
     first, second = client.get("/api/cases").json()["cases"]
     assert (first["outcome"], second["outcome"], second["other_images"]) == (
         "positive",

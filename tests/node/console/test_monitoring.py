@@ -26,7 +26,7 @@ def test_metrics_count_live_work_and_quote_no_header(console, film):
     node, client = console()
     names = dict.fromkeys(("PatientID", "AccessionNumber", "StationName"), "MARKER")
     node.triage(film("abstain", **names), sender="MARKER")
-    add_result(node.ledger, "positive", past=True)
+    add_result(node.ledger, "positive", role="backfill")
     add_result(node.ledger, "negative", ago=2.5 * 3600)
     add_result(node.ledger, None, ago=100)
     text = "".join(client.get(path).text for path in ("/metrics", "/healthz", "/readyz"))
@@ -61,7 +61,7 @@ def test_readiness_names_each_cause(console):
 def test_a_failing_ledger_gives_a_page_that_says_so(console):
     node, client = console()
     with node.ledger.begin() as db:
-        db.execute(sa.text("ALTER TABLE results RENAME TO gone"))
+        db.execute(sa.text("ALTER TABLE runs RENAME TO gone"))
     for path in ("/", "/api/cases", "/readyz", "/metrics"):
         answer = client.get(path)
         assert (answer.status_code, "atcxr doctor" in answer.text) == (503, True)

@@ -10,7 +10,7 @@ from pynetdicom import AE, evt
 
 from node.config.sections import RetrySettings
 from node.delivery.outbox import backoff
-from node.delivery.sender import UnreachableError
+from node.net.trouble import UnreachableError
 from tests.support.command import free_port
 from tests.support.films import encoded
 from tests.support.nodes import archive, pacs
@@ -137,7 +137,7 @@ def test_waits_double_up_to_a_limit_and_are_jittered():
 def test_a_new_result_does_not_wait_behind_a_backlog(rig, film):
     node = rig(pacs(free_port()))
     newest = [node.triage(film("negative", PixelData=b"\0\0")).id for _ in range(8)][-1]
-    assert newest in [parcel.case_id for parcel in node.deliveries.due("pacs", 4)]
+    assert newest in [delivery.case_id for delivery in node.deliveries.due("pacs", 4)]
 
 
 def test_a_new_image_does_not_wait_behind_a_backlog(rig, film):

@@ -2,8 +2,8 @@ import base64
 
 import pytest
 
-from node.delivery.sender import UnreachableError
 from node.delivery.senders import sender_for
+from node.net.trouble import UnreachableError
 from pipeline.base.errors import SettingsError
 from tests.support import needs
 from tests.support.command import free_port

@@ -6,7 +6,7 @@ from hl7apy.consts import VALIDATION_LEVEL
 from hl7apy.parser import parse_message
 
 from node.config.tls import ServerTls
-from node.delivery.sender import UnreachableError
+from node.net.trouble import UnreachableError
 from tests.support.command import free_port
 from tests.support.mllp import ack, engine, worklist_engine
 from tests.support.servers import on_both_databases

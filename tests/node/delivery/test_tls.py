@@ -4,7 +4,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from node.config.tls import ServerTls
-from node.delivery.sender import UnreachableError
+from node.net.trouble import UnreachableError
 from pipeline.base.errors import SettingsError
 from tests.support import needs
 from tests.support.command import free_port, started

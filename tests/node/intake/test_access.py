@@ -10,8 +10,8 @@ import pytest
 from pydicom import uid
 
 from node.config.sections import NodeSettings
+from node.config.warnings import exposure_warning
 from node.demo.modality import push
-from node.intake.access import exposure_warning
 from node.ledger.audit import read_events
 from tests.support import needs
 from tests.support.films import frontal, saved

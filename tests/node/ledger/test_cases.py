@@ -7,13 +7,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from node.ledger.arrivals import Arrival
-from node.ledger.cases import Cases, Completion, Planned
-from node.ledger.database import connect, open_ledger
+from node.ledger.cases import Cases, Planned
+from node.ledger.database import REVISION, connect, open_ledger
 from node.ledger.deliveries import Deliveries
-from node.ledger.overview import finished_cases
+from node.ledger.records import finished_runs
 from node.ledger.tables import metadata
 from pipeline.base.errors import SettingsError
-from pipeline.base.verdict import Cause, Outcome, Verdict
+from pipeline.base.verdict import Outcome
+from tests.support.ledgers import completion
 from tests.support.servers import on_both_databases
 
 pytestmark = on_both_databases
@@ -28,9 +29,7 @@ class Clock:
 
 
 def done(outcome, *outbox):
-    return Completion(
-        Verdict(outcome, Cause.ACCEPTED, "because"), outbox=[Planned(*each) for each in outbox]
-    )
+    return completion(outcome, outbox=[Planned(*each) for each in outbox])
 
 
 def arrival(fingerprint="f", instance_uid=""):
@@ -46,6 +45,7 @@ def cases(tmp_path, cluster):
 def test_the_migrations_make_the_tables_that_the_code_uses(cases):
     with cases.engine.connect() as db:
         assert compare_metadata(MigrationContext.configure(db), metadata) == []
+        assert MigrationContext.configure(db).get_current_revision() == REVISION
 
 
 def test_a_ledger_from_a_later_version_is_refused(cases, tmp_path, cluster):
@@ -64,7 +64,9 @@ def test_a_worker_whose_lease_passed_on_cannot_commit(cases):
     assert not cases.finish(slow, done(Outcome.NEGATIVE, ("pacs", "report")))
     assert cases.finish(fresh, done(Outcome.POSITIVE, ("pacs", "report")))
     assert not cases.finish(fresh, done(Outcome.NEGATIVE))
-    assert [parcel.outcome for parcel in Deliveries(cases.engine).due("pacs", 9)] == ["positive"]
+    assert [delivery.outcome for delivery in Deliveries(cases.engine).due("pacs", 9)] == [
+        "positive"
+    ]
 
 
 def test_a_verdict_is_never_recorded_without_its_deliveries(cases):
@@ -73,7 +75,7 @@ def test_a_verdict_is_never_recorded_without_its_deliveries(cases):
         cases.finish(
             cases.claim("w", 10), done(Outcome.POSITIVE, ("pacs", "report"), ("pacs", "report"))
         )
-    assert finished_cases(cases.engine) == []
+    assert finished_runs(cases.engine) == []
 
 
 def test_workers_with_their_own_connections_never_share_a_case(cases, tmp_path, cluster):
@@ -97,6 +99,18 @@ def test_only_a_crash_counts_against_an_image(cases):
     assert cases.claim("w", 10).crashes == 0
     cases.release("w", crashed=True)
     assert cases.claim("w", 10).crashes == 1
+
+
+def test_a_worker_that_dies_before_it_has_read_the_image_is_not_held_against_it_twice(cases):
+    cases.add("a", arrival())
+    for _ in range(4):  # as on a mount that hangs
+        cases.claim("w", 10)
+        cases.release("w", crashed=True)
+    lease = cases.claim("w", 10)
+    assert lease.crashes == 1
+    cases.note_image_read(lease)
+    cases.release("w", crashed=True)
+    assert cases.claim("w", 10).crashes == 2
 
 
 def test_a_repeat_is_one_case_and_a_changed_instance_is_another(cases):

@@ -17,13 +17,13 @@ from pipeline.base.errors import describe
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 200
-_FIRST_WORD_SECONDS = 15
-_YIELD_SECONDS = 2  # when every place is taken, a peer this silent gives up its own
+_FIRST_BYTE_SECONDS = 15
+_YIELD_SECONDS = 2  # when every thread is taken, a peer this silent is disconnected
 _TICK_SECONDS = 0.1
 
 
 @dataclass(eq=False)
-class Guest:
+class PeerConnection:
     connection: socket.socket
     address: Any
     since: float = field(default_factory=time.monotonic)
@@ -38,19 +38,24 @@ class Guest:
             socket.socket.shutdown(self.connection, socket.SHUT_RDWR)
 
 
-class Doorway:
+class Listener:
     def __init__(
         self,
         listener: socket.socket,
-        places: int,
+        max_served: int,
         admits: Callable[[str], bool],
-        serve: Callable[[Guest], None],
+        serve: Callable[[PeerConnection], None],
     ) -> None:
-        self._listener, self._places, self._admits, self._serve = listener, places, admits, serve
+        self._listener, self._max_served, self._admits, self._serve = (
+            listener,
+            max_served,
+            admits,
+            serve,
+        )
         self._selector = selectors.DefaultSelector()
-        self._silent: list[Guest] = []
-        self._queued: list[Guest] = []
-        self._served: dict[Guest, threading.Thread] = {}
+        self._silent: list[PeerConnection] = []
+        self._queued: list[PeerConnection] = []
+        self._served: dict[PeerConnection, threading.Thread] = {}
 
     def run(self, stop: threading.Event) -> None:
         """At the end, what is half received is dropped. It was not acknowledged, so it comes again."""
@@ -64,36 +69,36 @@ class Doorway:
                 stop.wait(1)
         self._listener.close()
         self._selector.close()
-        for guest in self._silent + self._queued:
-            guest.connection.close()
-        for guest in self._served:
-            guest.hang_up()
+        for peer in self._silent + self._queued:
+            peer.connection.close()
+        for peer in self._served:
+            peer.hang_up()
         for thread in self._served.values():
             thread.join()
 
     def _step(self, stop: threading.Event) -> None:
         for key, _ in self._selector.select(0.01 if self._queued else _TICK_SECONDS):
             if key.data in self._silent:
-                self._hear(key.data)
+                self._queue_if_speaking(key.data)
             elif key.data is None and len(self._queued) < MAX_WAITING:
                 self._accept()
             elif key.data is None:
                 stop.wait(0.01)  # the others wait in the kernel's queue
         while self._silent and (
             len(self._silent) > MAX_WAITING
-            or self._silent[0].silent_seconds() > _FIRST_WORD_SECONDS
+            or self._silent[0].silent_seconds() > _FIRST_BYTE_SECONDS
         ):
             self._forget(self._silent[0]).close()
-        self._served = {
-            guest: thread for guest, thread in self._served.items() if thread.is_alive()
-        }
-        while self._queued and len(self._served) < self._places:
-            self._seat(self._queued[0])
+        self._served = {peer: thread for peer, thread in self._served.items() if thread.is_alive()}
+        while self._queued and len(self._served) < self._max_served:
+            self._start_serving(self._queued[0])
             del self._queued[0]
         if self._queued:
-            for guest in sorted(self._served, key=Guest.silent_seconds)[-len(self._queued) :]:
-                if guest.silent_seconds() > _YIELD_SECONDS:
-                    guest.hang_up()
+            for peer in sorted(self._served, key=PeerConnection.silent_seconds)[
+                -len(self._queued) :
+            ]:
+                if peer.silent_seconds() > _YIELD_SECONDS:
+                    peer.hang_up()
 
     def _accept(self) -> None:
         try:
@@ -106,32 +111,32 @@ class Doorway:
         if not (is_loopback(address[0]) or self._admits(address[0])):
             connection.close()
             return
-        self._silent.append(guest := Guest(connection, address))
-        self._selector.register(connection, selectors.EVENT_READ, guest)
+        self._silent.append(peer := PeerConnection(connection, address))
+        self._selector.register(connection, selectors.EVENT_READ, peer)
 
-    def _hear(self, guest: Guest) -> None:
-        connection = self._forget(guest)
+    def _queue_if_speaking(self, peer: PeerConnection) -> None:
+        connection = self._forget(peer)
         with suppress(OSError):
             if connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) and self._admits(
-                guest.address[0]
+                peer.address[0]
             ):
-                self._queued.append(guest)
+                self._queued.append(peer)
                 return
         connection.close()
 
-    def _forget(self, guest: Guest) -> socket.socket:
-        self._silent.remove(guest)
-        self._selector.unregister(guest.connection)
-        return guest.connection
+    def _forget(self, peer: PeerConnection) -> socket.socket:
+        self._silent.remove(peer)
+        self._selector.unregister(peer.connection)
+        return peer.connection
 
-    def _seat(self, guest: Guest) -> None:
+    def _start_serving(self, peer: PeerConnection) -> None:
         def serve() -> None:
             try:
-                self._serve(guest)
+                self._serve(peer)
             finally:
-                guest.connection.close()
+                peer.connection.close()
 
-        guest.since = time.monotonic()
-        guest.connection.settimeout(_FIRST_WORD_SECONDS)
+        peer.since = time.monotonic()
+        peer.connection.settimeout(_FIRST_BYTE_SECONDS)
         (thread := threading.Thread(target=serve)).start()
-        self._served[guest] = thread
+        self._served[peer] = thread

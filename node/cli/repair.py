@@ -1,4 +1,4 @@
-"""`atcxr retry`, `atcxr discard` and `atcxr reprocess`."""
+"""`atcxr retry`, `atcxr discard`, `atcxr give-up` and `atcxr reprocess`."""
 
 from typing import Annotated
 
@@ -55,6 +55,23 @@ def discard(
         say(
             f"Gave up {Deliveries(ledger).discard(user(), destination, case_ids)} parked deliveries."
         )
+
+
+def give_up(
+    cases: Annotated[list[str], typer.Argument(help="Case IDs, accession numbers or UIDs.")],
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+) -> None:
+    """Report cases as not assessed, when a fault of the node keeps putting them back."""
+    from node.cli.ledger_access import opened, user
+    from node.ledger.cases import Cases
+    from node.ledger.search import find_cases
+
+    with opened(config) as (_, ledger):
+        case_ids = [found for search in cases for found in find_cases(ledger, search)]
+        count = Cases(ledger).give_up(user(), case_ids)
+    say(
+        f"{count} of {len(case_ids)} cases had been put back, and will be reported as not assessed."
+    )
 
 
 def reprocess(

@@ -24,7 +24,7 @@ def _serve(config: Config, listener: socket.socket, pipe: Connection, log_level:
     serve(config, listener, pipe, log_level)
 
 
-class ConsoleKeeper:
+class ConsoleSupervisor:
     """Listens from the moment that it is made, so a browser waits instead of being refused."""
 
     def __init__(self, config: Config) -> None:
@@ -41,12 +41,12 @@ class ConsoleKeeper:
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             with suppress(OSError):
-                self._keep_one(stop)
+                self._run_one(stop)
             if not stop.is_set():
                 log.error("the console stopped, and is being started again")
                 stop.wait(_PAUSE_SECONDS)
 
-    def _keep_one(self, stop: threading.Event) -> None:
+    def _run_one(self, stop: threading.Event) -> None:
         context = multiprocessing.get_context("spawn")
         pipe, their_end = context.Pipe()
         arguments = (self._config, self._listener, their_end, log.getEffectiveLevel())

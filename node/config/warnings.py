@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator
 
-from node.config.sections import Config
-from node.delivery.alert_policy import UNCALIBRATED
-from node.intake.access import exposure_warning
+from node.config.sections import Config, NodeSettings
 from pipeline.base.addresses import is_loopback
+from pipeline.base.errors import BundleError
+from pipeline.models.bundle import open_bundle
+from pipeline.models.site import open_calibration
+from pipeline.triage_settings import TriageSettings
+
+UNCALIBRATED = "the node has no site profile; run atcxr calibrate, or set allow_uncalibrated = true"
 
 
 def config_warnings(config: Config) -> Iterator[str]:
     if warning := exposure_warning(config.node):
+        yield warning
+    if warning := _outdated_thresholds(config.triage):
         yield warning
     console = config.console
     if console and console.users and not (console.tls or is_loopback(console.host)):
@@ -27,3 +33,26 @@ def config_warnings(config: Config) -> Iterator[str]:
             yield f'destination "{destination.name}": order_priority can lower an order that was STAT'
         if destination.kind == "sender" and not any(peer.host for peer in config.peers):
             yield f'destination "{destination.name}": no sender has a host under [[peers]]'
+
+
+def exposure_warning(settings: NodeSettings) -> str | None:
+    guarded = (
+        settings.allowed_addresses
+        or settings.allowed_ae_titles
+        or (settings.tls and settings.tls.client_ca)
+    )
+    if guarded or is_loopback(settings.host):
+        return None
+    return (
+        f"listening on {settings.host} with no allow-list: anyone who reaches the port can send images; "
+        "set node.allowed_addresses or node.allowed_ae_titles"
+    )
+
+
+def _outdated_thresholds(triage: TriageSettings) -> str | None:
+    if not triage.site:
+        return None
+    try:
+        return open_calibration(open_bundle(triage.bundle), triage.site, triage.mode).warning
+    except BundleError:  # that stops the start, and fails a check of its own
+        return None

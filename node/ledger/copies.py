@@ -1,0 +1,170 @@
+"""Copies of one instance: when a later one is a repeat, and when it replaces an earlier one.
+
+A SOP Instance UID alone proves nothing, since some devices reuse one. Two images under one UID are
+the same film if they have the same pixels, or belong to the same study of the same patient.
+"""
+
+import logging
+from collections.abc import Sequence
+from enum import IntEnum
+
+import sqlalchemy as sa
+
+from node.ledger.audit import Event, record
+from node.ledger.reading_order import current
+from node.ledger.records import RECORDS, RunRecord, load
+from node.ledger.tables import (
+    UNDELIVERED,
+    DeliveryState,
+    LabelSource,
+    Role,
+    deliveries,
+    images,
+    labels,
+    runs,
+)
+from node.logs import about
+from pipeline.base.verdict import Cause, Status
+
+log = logging.getLogger(__name__)
+
+_NEWEST = 50  # a device may give every film the same UID
+
+
+class Worth(IntEnum):
+    """How much a finished run says about its film."""
+
+    NOTHING = 0
+    """It is damaged, or was skipped."""
+    SEEN = 1
+    """The view gate stopped it."""
+    JUDGED = 2
+
+
+def is_damaged(run: RunRecord) -> bool:
+    return bool(run.screening and run.screening.cause in (Cause.UNREADABLE, Cause.FAILED))
+
+
+def is_skipped(run: RunRecord) -> bool:
+    return bool(run.screening and run.screening.status is Status.SKIPPED)
+
+
+def worth(run: RunRecord) -> Worth:
+    if not run.screening or is_damaged(run) or is_skipped(run):
+        return Worth.NOTHING
+    return Worth.JUDGED if run.screening.status is Status.JUDGED else Worth.SEEN
+
+
+def same_pixels(a: RunRecord, b: RunRecord) -> bool:
+    rendered_alike = a.pixels_sha256 is not None and a.pixels_sha256 == b.pixels_sha256
+    return rendered_alike or a.fingerprint == b.fingerprint
+
+
+def repeats(new: RunRecord, old: RunRecord) -> bool:
+    """Whether `new` adds nothing to the result of `old`, and so is not to be reported."""
+    if not worth(old) or is_skipped(new):
+        return False
+    if is_damaged(new):  # it may be cut off before its patient and study
+        claims = ((new.issuer, old.issuer), (new.patient_id, old.patient_id))
+        fits = all(a in ("", b) for a, b in (*claims, (new.study_uid, old.study_uid)))
+        return fits or new.subject == old.subject
+    again = new.image_id == old.image_id
+    alike = new.subject == old.subject and same_pixels(new, old)
+    return alike and not again and worth(new) <= worth(old)
+
+
+def replaces(new: RunRecord, old: RunRecord) -> bool:
+    """Whether the result of `new` takes the place of that of `old`, which was queued earlier."""
+    if not (new.screening and old.screening) or new.screening.cause is Cause.REPEAT:
+        return False
+    if is_damaged(new) and worth(old):
+        return False
+    if new.image_id == old.image_id:
+        return True
+    if new.role is not old.role:
+        return False  # shadow mode changes nothing that is live
+    # A migrated study may have an unknown issuer, which the subject's hash still covers.
+    same_study = bool(new.study_uid) and (
+        new.study_key == old.study_key or new.subject == old.subject
+    )
+    if same_pixels(new, old):
+        # A result under the wrong patient must go, even if the right one's film is not judged.
+        moved = (new.patient_id, new.study_uid) != (old.patient_id, old.study_uid)
+        return moved or worth(new) is Worth.JUDGED or worth(old) < Worth.JUDGED
+    return same_study and worth(new) >= worth(old)
+
+
+def current_copies(
+    db: sa.Connection, instance_uid: str, role: Role, image_id: str | None = None
+) -> list[RunRecord]:
+    """The current runs of an instance, or of an image that has no UID, the newest first.
+
+    A shadowed copy can repeat a live one. Otherwise each role keeps to itself.
+    """
+    if not (instance_uid or image_id):
+        return []
+    same = images.c.instance_uid == instance_uid if instance_uid else images.c.id == image_id
+    roles = (role, Role.LIVE) if role is Role.SHADOW else (role,)
+    query = RECORDS.where(same, current(*roles)).order_by(runs.c.queued_at.desc())
+    return load(db, query.limit(_NEWEST))
+
+
+def settle_copies(db: sa.Connection, now: float, run: RunRecord) -> None:
+    """Once `run` has its result: it replaces earlier copies, or a later copy replaces it."""
+    copies = [c for c in current_copies(db, run.instance_uid, run.role, run.image_id) if c != run]
+    earlier = [copy for copy in copies if copy.queued_at <= run.queued_at]
+    _supersede(db, now, [old for old in earlier if replaces(run, old)], run)
+    for other in copies:
+        if other in earlier and other.image_id == run.image_id and not replaces(run, other):
+            _update(db, run, superseded_by=other.id)  # an image has one current run
+            return
+        if other not in earlier and replaces(other, run):
+            _supersede(db, now, [run], other)
+            return
+
+
+def cancel_undelivered(db: sa.Connection, now: float, case_id: str, successor_id: str) -> None:
+    db.execute(
+        deliveries.update()
+        .where(deliveries.c.case_id == case_id, deliveries.c.state.in_(UNDELIVERED))
+        .values(state=DeliveryState.CANCELLED, settled_at=now)
+        .values(detail=f"superseded by case {successor_id}")
+    )
+
+
+def _supersede(db: sa.Connection, now: float, olds: Sequence[RunRecord], new: RunRecord) -> None:
+    if not olds:
+        return
+    first_arrival = min(run.received_at for run in (*olds, new))
+    _update(db, new, predecessor_id=max(olds, key=worth).id, received_at=first_arrival)
+    for old in olds:
+        _update(db, old, superseded_by=new.id)
+        if old.image_id != new.image_id:
+            _replace_image(db, old, new)
+        cancel_undelivered(db, now, old.id, new.id)
+        stored = (deliveries.c.case_id == old.id) & (deliveries.c.state == DeliveryState.STORED)
+        sent = db.execute(deliveries.select().where(stored))
+        listed = "; ".join(f'{d.item} at "{d.destination}" ({d.detail})' for d in sent) or "nothing"
+        detail = f"by case {new.id}. Already sent: {listed}"
+        record(db, Event(now, "superseded", old.id, detail=detail))
+        log.warning("superseded %s", detail, extra=about(old.id))
+
+
+def _replace_image(db: sa.Connection, old: RunRecord, new: RunRecord) -> None:
+    """A reader labelled the pixels, so those labels follow them to the corrected copy."""
+    db.execute(images.update().where(images.c.id == old.image_id).values(replaced_by=new.image_id))
+    if same_pixels(old, new):
+        theirs = labels.alias()
+        taken = sa.select(theirs.c.finding).where(
+            theirs.c.image_id == new.image_id, theirs.c.source == LabelSource.READER
+        )
+        db.execute(
+            labels.update()
+            .where(labels.c.image_id == old.image_id, labels.c.source == LabelSource.READER)
+            .where(labels.c.finding.not_in(taken))
+            .values(image_id=new.image_id)
+        )
+
+
+def _update(db: sa.Connection, run: RunRecord, **values: object) -> None:
+    db.execute(runs.update().where(runs.c.id == run.id).values(**values))

@@ -1,0 +1,145 @@
+"""What readers said of images. A label names its finding, and stays with the image."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from node.ledger.audit import Event, record
+from node.ledger.copies import is_skipped
+from node.ledger.database import reading, upsert
+from node.ledger.reading_order import PLACES, current
+from node.ledger.records import RECORDS, RunRecord, load
+from node.ledger.tables import (
+    Kept,
+    LabelSource,
+    Role,
+    RunState,
+    assessments,
+    images,
+    labels,
+    runs,
+)
+from pipeline.base.verdict import Outcome
+
+_PAGE = 1000
+_BY_A_READER = labels.c.source == LabelSource.READER
+
+
+class Sample(StrEnum):
+    """How the reader came to the case."""
+
+    QUEUE = "queue"
+    AUDIT = "audit"
+    CHOSEN = "chosen"
+
+
+@dataclass(frozen=True)
+class Review:
+    at: float
+    reviewer: str
+    label: bool | None
+    """None if the reader could not tell."""
+    sample: Sample
+    finding: str = ""
+    """When it is saved, empty means the bundle's first."""
+
+
+@dataclass(frozen=True)
+class ReviewedImage:
+    run: RunRecord
+    """The image's current one."""
+    reviews: Mapping[str, Review]
+    """By finding."""
+
+    @property
+    def usable(self) -> bool:
+        """It has a label, and kept pixels that could be assessed."""
+        lead = self.run.lead
+        seen = lead and lead.outcome is not Outcome.NOT_ASSESSED and not is_skipped(self.run)
+        labelled = any(review.label is not None for review in self.reviews.values())
+        return bool(seen) and labelled and self.run.kept is Kept.EVERYTHING
+
+
+def save_review(engine: sa.Engine, case_id: str, review: Review) -> Review:
+    """Label the image of a finished case. It replaces an earlier label of the same finding."""
+    said = {True: "present", False: "absent", None: "cannot tell"}[review.label]
+    # A second look does not change how the image was drawn.
+    changes = {
+        "at": review.at,
+        "author": review.reviewer,
+        "label": review.label,
+        "case_id": case_id,
+    }
+    with engine.begin() as db:
+        image_id, first = db.execute(
+            sa.select(runs.c.image_id, runs.c.first_finding).where(runs.c.id == case_id)
+        ).one()
+        review = replace(review, finding=review.finding or first)
+        key = {"image_id": image_id, "finding": review.finding, "source": LabelSource.READER}
+        upsert(db, labels, {**key, **changes, "sample": review.sample}, changes)
+        detail = f"{said}, {review.sample}, {review.finding}"
+        record(db, Event(review.at, "reviewed", case_id, review.reviewer, detail))
+    return review
+
+
+def reviews_of(engine: sa.Engine, image_id: str) -> dict[str, Review]:
+    query = labels.select().where(labels.c.image_id == image_id, _BY_A_READER)
+    with reading(engine) as db:
+        return {row.finding: _review(row) for row in db.execute(query.order_by(labels.c.at))}
+
+
+def reviewed_images(engine: sa.Engine) -> list[ReviewedImage]:
+    """Each film once, though it may have come in two roles. A replaced image is left out."""
+    films: dict[tuple[str | None, str], ReviewedImage] = {}
+    for image in sorted(_reviewed(engine), key=lambda image: image.usable):
+        film = (image.run.study_key, image.run.instance_uid or image.run.image_id)
+        known = films[film].reviews.values() if film in films else ()
+        in_turn = sorted((*known, *image.reviews.values()), key=lambda review: review.at)
+        films[film] = ReviewedImage(image.run, {review.finding: review for review in in_turn})
+    return sorted(films.values(), key=lambda image: image.run.image_id)
+
+
+def _reviewed(engine: sa.Engine) -> Iterator[ReviewedImage]:
+    labelled = sa.select(labels.c.image_id).where(_BY_A_READER).distinct()
+    standing = RECORDS.where(
+        current(Role.LIVE, Role.SHADOW, Role.BACKFILL), images.c.replaced_by.is_(None)
+    )
+    last = ""
+    while True:
+        with reading(engine) as db:
+            page = labelled.where(labels.c.image_id > last).order_by(labels.c.image_id)
+            if not (ids := db.scalars(page.limit(_PAGE)).all()):
+                return
+            said: dict[str, dict[str, Review]] = {image_id: {} for image_id in ids}
+            for row in db.execute(labels.select().where(labels.c.image_id.in_(ids), _BY_A_READER)):
+                said[row.image_id][row.finding] = _review(row)
+            found = load(db, standing.where(runs.c.image_id.in_(ids)))
+        for run in sorted(found, key=lambda run: run.state is RunState.DONE):
+            yield ReviewedImage(run, said[run.image_id])
+        last = ids[-1]
+
+
+def agreement(engine: sa.Engine, since: float) -> list[tuple[str, str, str, int, int, int]]:
+    """For each finding, sample and outcome: how many were read as present, absent and neither."""
+    same = (assessments.c.case_id == runs.c.id) & (assessments.c.finding == labels.c.finding)
+    groups = (labels.c.finding, labels.c.sample, assessments.c.outcome, runs.c.priority)
+    query = (
+        sa.select(*groups, labels.c.label, sa.func.count())
+        .select_from(labels.join(runs, runs.c.id == labels.c.case_id).outerjoin(assessments, same))
+        .where(labels.c.at >= since, _BY_A_READER)
+        .group_by(*groups, labels.c.label)
+    )
+    counts: dict[tuple[str, str, str], Counter[bool | None]] = {}
+    with reading(engine) as db:
+        for finding, sample, outcome, priority, label, count in db.execute(query):
+            group = (finding, sample, outcome or str(PLACES[priority][1]))
+            counts.setdefault(group, Counter())[label] += count
+    return [(*group, said[True], said[False], said[None]) for group, said in sorted(counts.items())]
+
+
+def _review(row: sa.Row[Any]) -> Review:
+    return Review(row.at, row.author, row.label, Sample(row.sample), row.finding)

@@ -1,0 +1,1 @@
+"""The ledger's revisions. `open_ledger` applies those that are missing."""

@@ -1,0 +1,160 @@
+"""A run as the rest of the node reads it: with its image, study, patient and assessments."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from node.ledger.database import reading
+from node.ledger.tables import (
+    UNKNOWN_ISSUER,
+    Kept,
+    LabelSource,
+    Role,
+    RunState,
+    assessments,
+    images,
+    labels,
+    patients,
+    runs,
+    studies,
+)
+from pipeline.base.verdict import Cause, Outcome, Screening, Status, Urgency, Verdict
+
+_CHUNK = 1000
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """The fields are the columns that `tables` describes."""
+
+    id: str
+    image_id: str
+    role: Role
+    state: RunState
+    attempt: int
+    queued_at: float
+    received_at: float
+    predecessor_id: str | None
+    superseded_by: str | None
+    fault: str
+
+    study_key: str | None
+    patient_key: str | None
+    issuer: str
+    patient_id: str
+    study_uid: str
+    instance_uid: str
+    accession: str
+    taken_at: float | None
+    device: str
+    sender: str
+    syntax: str
+    fingerprint: str
+    subject: str
+    header_hash: str
+    kept: Kept
+    reviewed: bool
+    """A reader has labelled its image, for any finding."""
+
+    screening: Screening | None
+    """None while it is unfinished, as is all that follows."""
+    urgency: Urgency | None
+    verdicts: Mapping[str, Verdict]
+    """For each chosen finding: its assessment, or why the image was not judged."""
+    first_finding: str | None
+    lead_finding: str | None
+    bundle: str | None
+    calibration: str | None
+    out_of_distribution: bool | None
+    pixels_sha256: str | None
+
+    @property
+    def known_issuer(self) -> str | None:
+        return None if self.issuer == UNKNOWN_ISSUER else self.issuer
+
+    @property
+    def person(self) -> str:
+        """Tells patients apart in labelled work. It is empty if the image has no patient ID."""
+        issuer = self.known_issuer
+        return f"{self.patient_id}^^^{issuer}" if issuer and self.patient_id else self.patient_id
+
+    @property
+    def lead(self) -> Verdict | None:
+        """The most urgent finding's verdict."""
+        return self.verdicts[self.lead_finding] if self.lead_finding else None
+
+    @property
+    def first_verdict(self) -> Verdict | None:
+        """What `outcome`, `label` and `probability` mean where they name no finding."""
+        if not (self.screening and self.first_finding):
+            return None
+        reason = f"The config leaves out {self.first_finding}."
+        off = Verdict(Outcome.NOT_ASSESSED, Cause.FINDING_OFF, reason)
+        return self.screening.stopped or self.verdicts.get(self.first_finding, off)
+
+
+REVIEWED = sa.exists().where(
+    labels.c.image_id == runs.c.image_id, labels.c.source == LabelSource.READER
+)
+_NAMES = {field.name for field in fields(RunRecord)}
+RECORDS: sa.Select[Any] = sa.select(
+    *(column for column in runs.c if column.name in _NAMES | {"cause", "reason", "findings"}),
+    *(column for column in images.c if column.name in _NAMES - {"id"}),
+    studies.c.patient_key,
+    *(
+        sa.func.coalesce(column, "").label(column.name)
+        for column in (patients.c.issuer, patients.c.patient_id, studies.c.study_uid)
+    ),
+    REVIEWED.correlate(runs).label("reviewed"),
+).select_from(runs.join(images).outerjoin(studies).outerjoin(patients))
+"""Narrow and order this, and hand it to `load`."""
+
+
+def load(db: sa.Connection, query: sa.Select[Any]) -> list[RunRecord]:
+    rows = db.execute(query).all()
+    judged = [row.id for row in rows if row.screening == Status.JUDGED]
+    made: dict[str, dict[str, Verdict]] = defaultdict(dict)
+    for start in range(0, len(judged), _CHUNK):
+        chosen = assessments.c.case_id.in_(judged[start : start + _CHUNK])
+        for each in db.execute(assessments.select().where(chosen)):
+            made[each.case_id][each.finding] = Verdict(
+                Outcome(each.outcome), Cause(each.cause), each.reason, each.label, each.probability
+            )
+    return [_record(row, made[row.id]) for row in rows]
+
+
+def read(engine: sa.Engine, query: sa.Select[Any]) -> list[RunRecord]:
+    with reading(engine) as db:
+        return load(db, query)
+
+
+def find_run(engine: sa.Engine, case_id: str) -> RunRecord | None:
+    return next(iter(read(engine, RECORDS.where(runs.c.id == case_id))), None)
+
+
+def get_run(engine: sa.Engine, case_id: str) -> RunRecord:
+    """For an ID that came from the ledger."""
+    [run] = read(engine, RECORDS.where(runs.c.id == case_id))
+    return run
+
+
+def finished_runs(engine: sa.Engine) -> list[RunRecord]:
+    """All of them, the oldest first. It is for small ledgers, such as the demo's."""
+    return read(engine, RECORDS.where(runs.c.state == RunState.DONE).order_by(runs.c.queued_at))
+
+
+def _record(row: sa.Row[Any], assessed: Mapping[str, Verdict]) -> RunRecord:
+    screening = row.screening and Screening(Status(row.screening), Cause(row.cause), row.reason)
+    values = {name: value for name, value in row._mapping.items() if name in _NAMES}
+    values |= {
+        "role": Role(row.role),
+        "state": RunState(row.state),
+        "kept": Kept(row.kept),
+        "screening": screening,
+        "urgency": row.urgency and Urgency(row.urgency),
+        "verdicts": {key: screening.stopped or assessed[key] for key in row.findings or ()},
+    }
+    return RunRecord(**values)

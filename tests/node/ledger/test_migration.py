@@ -1,0 +1,151 @@
+"""A data folder that the last release filled opens whole."""
+
+import json
+import logging
+import signal
+import subprocess
+import sys
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from pydicom import dcmread
+
+from benchmarks.old_ledger import write_old_ledger
+from node.labels.examples import from_reviews
+from node.ledger.database import connect, existing_ledger, open_ledger
+from node.ledger.migrations.old_files import OldTraces
+from node.ledger.records import get_run
+from node.ledger.search import find_cases
+from node.ledger.tables import WHOLE_IMAGE, Role, metadata
+from node.ledger.tallies import totals
+from node.ledger.worklist import Filter, by_study, same_patient
+from node.operations.retention import Retention
+from node.storage.data_folder import own_data_folder
+from node.storage.spool import Spool
+from pipeline.base.errors import SettingsError
+from pipeline.triage import Pipeline
+from tests.support.bundles import FINDINGS
+from tests.support.command import atcxr
+from tests.support.nodes import archive, config, pacs
+from tests.support.released import fill_with_release, unpack_release
+from tests.support.rig import Rig
+from tests.support.servers import on_both_databases
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    return unpack_release(tmp_path_factory.mktemp("release"))
+
+
+def everything(engine, *tables):
+    with engine.connect() as db:
+        found = [db.exec_driver_sql(f"SELECT * FROM {table} ORDER BY 1").all() for table in tables]
+    engine.dispose()
+    return found
+
+
+@on_both_databases
+def test_the_releases_folder_opens_whole_and_its_work_goes_on(release, tmp_path, cluster):
+    cases, data = fill_with_release(release, tmp_path, cluster), tmp_path / "data"
+    before = everything(connect(data, cluster), "deliveries", "events")
+    made = {file: dcmread(file).SOPInstanceUID for file in data.glob("results/*/*/*.dcm")}
+    bundle = release / "pipeline/models/shipped"
+    with archive() as kept:
+        settings = config(tmp_path, pacs(kept.port), cluster=cluster, triage={"bundle": bundle})
+        node = Rig(settings, Pipeline(settings.triage))
+        assert everything(node.ledger, "deliveries", "events") == before
+        with node.ledger.connect() as db:
+            assert compare_metadata(MigrationContext.configure(db), metadata) == []
+        run = {name: get_run(node.ledger, case_id) for name, case_id in cases.items()}
+        listed = [
+            (r.id, r.urgency, len(others)) for r, others in by_study(node.ledger, Filter(), 9)
+        ]
+        node.send()
+        sent = {dataset.SOPInstanceUID for dataset in kept.stored}
+        node.work()
+        node.send()
+    assert listed == [
+        (cases["positive"], "urgent", 1),
+        (cases["west"], "review", 0),
+        (cases["waiting"], None, 0),
+        (cases["reprocessed"], "routine", 0),
+    ]
+    waited = {cases[name] for name in ("positive", "west", "reprocessed")}
+    assert (len(sent), sent) == (7, {uid for f, uid in made.items() if f.parent.stem in waited})
+    assert [dataset.PatientID for dataset in kept.stored[7:]] == ["9"]
+
+    assert [run[name].issuer for name in ("positive", "lateral", "west")] == [
+        "EAST",
+        "EAST",
+        "WEST",
+    ]
+    assert same_patient(node.ledger, run["west"], 9) == []
+    assert (run["shadow"].role, run["right"].image_id) == ("shadow", run["reprocessed"].image_id)
+    trace = json.loads((node.spool.results(cases["positive"], 1) / "trace.json").read_text())
+    assert run["positive"].verdicts["edema"].probability == trace["probability"]
+    assert (run["positive"].bundle, bool(run["positive"].taken_at)) == (
+        trace["versions"]["bundle"],
+        True,
+    )
+    assert totals(node.ledger, Role.LIVE)["edema"]["negative"] == 4
+    [example] = from_reviews(node.ledger, node.spool, FINDINGS).examples
+    assert (example.patient, example.truth, example.path.exists()) == (
+        "RIGHT",
+        {"edema": True},
+        True,
+    )
+
+    if not cluster:
+        (file := tmp_path / "atcxr.toml").write_text("")
+        for name in ("positive", "right"):
+            ran = atcxr("replay", cases[name], "-c", file, "--bundle", bundle)
+            assert "no difference" in ran.out, ran
+    Retention(settings.retention, node.spool, node.ledger, lambda: node.clock() + 10**9).sweep()
+    assert (list(node.spool.images()), everything(node.ledger, "patients", "studies")) == (
+        [],
+        [[], []],
+    )
+
+
+def test_a_kill_halfway_loses_nothing_and_progress_is_shown(tmp_path, caplog):
+    write_old_ledger(tmp_path, 2500)
+    before = everything(connect(tmp_path), "cases", "results", "deliveries")
+    killed_after_the_old_tables_are_dropped = """
+import logging, os, pathlib, sys
+from node.ledger.database import open_ledger
+class Killer(logging.Handler):
+    def emit(self, record):
+        if "ix_runs_queue" in record.getMessage():
+            os.kill(os.getpid(), 9)
+logging.getLogger().addHandler(Killer())
+open_ledger(pathlib.Path(sys.argv[1]))
+"""
+    ran = subprocess.run([sys.executable, "-c", killed_after_the_old_tables_are_dropped, tmp_path])
+    assert ran.returncode == -signal.SIGKILL
+    assert everything(connect(tmp_path), "cases", "results", "deliveries") == before
+    with caplog.at_level(logging.WARNING):
+        ledger = open_ledger(tmp_path)
+    assert all(f"{done} of 2,500 cases copied" in caplog.text for done in ("2,000", "2,500"))
+    counts = totals(ledger, Role.LIVE)[WHOLE_IMAGE]
+    assert [counts[name] for name in ("urgent", "review", "routine")] == [250, 250, 2000]
+    run = get_run(ledger, *find_cases(ledger, "A9"))
+    assert (run.known_issuer, len(same_patient(ledger, run, 9))) == (None, 2)
+
+
+def test_a_command_does_not_migrate_the_ledger_of_a_running_node(tmp_path):
+    write_old_ledger(tmp_path, 1)
+    with own_data_folder(tmp_path, "node"), pytest.raises(SettingsError, match="restart that node"):
+        existing_ledger(tmp_path)
+    assert find_cases(existing_ledger(tmp_path), "A1")
+
+
+def test_the_finding_of_a_sites_own_bundle_comes_from_its_traces(tmp_path):
+    traces = OldTraces(spool := Spool(tmp_path))
+    for case_id, headline in (("aa", "AI REVIEW NEEDED"), ("bb", "AI NODULE NOT FLAGGED")):
+        (folder := spool.results(case_id, 1)).mkdir(parents=True)
+        trace = {"finding": "lung nodule", "headline": headline, "versions": {"bundle": "own"}}
+        (folder / "trace.json").write_text(json.dumps(trace))
+        traces.learn(case_id, 1, "c1")
+    described = [traces.describe(*case) for case in (("aa", 1, None), ("gone", 1, "c1"))]
+    assert described == [("nodule", "own")] * 2
