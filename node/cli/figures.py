@@ -42,7 +42,7 @@ def _show_validation(evaluation: Evaluation) -> None:
     show_table(
         ("Finding", "Positive", *(f"{title}, %" for title in MEASURES.values()), "AUROC"),
         rows,
-        f"All comers, by {evaluation.unit}. An abstain counts as flagged",
+        f"All comers, counting {evaluation.unit}. An abstain counts as flagged",
     )
     if urgency:
         raised = {f"without {' or '.join(urgency.findings)}": urgency.negatives_raised}

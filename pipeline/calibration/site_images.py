@@ -9,7 +9,7 @@ from pydicom import Dataset
 
 from pipeline.base.progress import Track
 from pipeline.calibration.rates import Fate
-from pipeline.datasets.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, ImageFolder, patient_key
+from pipeline.datasets.labels import IMAGE_HEADINGS, PATIENT_HEADINGS, ImageFolder, patient_of
 from pipeline.datasets.tables import read_table
 from pipeline.ingest.header import device_name, header_text
 from pipeline.ingest.sources import source_header
@@ -51,9 +51,7 @@ def read_patients(table: Path, files: Sequence[Path]) -> dict[Path, Known]:
     rows = read_table(
         table, {"image": IMAGE_HEADINGS, "patient": PATIENT_HEADINGS}, ("image", "patient")
     )
-    return {
-        path: Known(patient_key(row.cells["patient"])) for row in rows if (path := folder.find(row))
-    }
+    return {path: Known(patient_of(row)) for row in rows if (path := folder.find(row))}
 
 
 def measure_site(

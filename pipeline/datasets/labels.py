@@ -1,6 +1,7 @@
 """Labelled images, from NIH's label file or a site's own table."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,7 @@ _COLUMNS = {
     "device": ("device", "Station Name"),
     "review": (REVIEW_HEADING,),
 }
+_SPOILT_CELL = re.compile(r"\d[.,]\d+e\+\d+|#[a-z0/]+[!?]|#n/a|nan")
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|dcm|dicom)$")
 
 
@@ -150,7 +152,7 @@ def _example(row: Row, truth: Mapping[str, bool], listed: frozenset[str] | None)
     age = re.fullmatch(r"(\d{1,3})(?:[.,]\d+)? ?(?:y|years?)?", row.cells.get("age", "").lower())
     return Example(
         path=Path(),
-        patient=patient_key(row.cells.get("patient", "")),
+        patient=patient_of(row),
         truth=truth,
         findings=listed,
         view=row.cells.get("view", "").upper(),
@@ -163,7 +165,16 @@ def _example(row: Row, truth: Mapping[str, bool], listed: frozenset[str] | None)
 
 
 def patient_key(text: str) -> str:
-    return whole_number(text.casefold())
+    return whole_number(unicodedata.normalize("NFKC", text).casefold())
+
+
+def patient_of(row: Row) -> str:
+    if _SPOILT_CELL.fullmatch(key := patient_key(row.cells.get("patient", ""))):
+        raise DataError(
+            f"{row.where}: a spreadsheet has rounded the patient ID, or put an error in its place; "
+            "format that column as text, and fill it again"
+        )
+    return key
 
 
 def auxiliary_truth(example: Example, name: str) -> bool | None:

@@ -139,7 +139,7 @@ def _text_lines(path: Path) -> list[str]:
             f"{remedy}"
         ) from error
     if "\0" in text:
-        raise DataError(f"{path}: is not UTF-8 text; its encoding may be UTF-16. {remedy}")
+        raise DataError(f"{path}: has NUL characters, so it is UTF-16 or damaged. {remedy}")
     return io.StringIO(text).readlines()
 
 

@@ -46,7 +46,7 @@ def _mistake(o: Observation, mode: Mode, pictured: bool) -> Mistake:
     header, answer = source_header(o.example.path) or Dataset(), o.answers[o.router]
     return Mistake(
         file=o.example.path.name,
-        patient=o.example.patient,
+        patient=header_text(header, "PatientID") or o.example.patient,
         accession=header_text(header, "AccessionNumber"),
         device=o.example.device,
         outcome=o.outcomes[mode],

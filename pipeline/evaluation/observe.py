@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from pipeline.base.errors import DataError, SettingsError
 from pipeline.base.progress import Track
-from pipeline.base.verdict import Outcome
+from pipeline.base.verdict import Outcome, Urgency
 from pipeline.datasets.labels import Example
 from pipeline.evaluation.frontier import Passage, Setting, passages
 from pipeline.ingest.radiograph import Radiograph
@@ -61,8 +61,10 @@ class ObservedFilm:
     setup: Setup
     findings: Mapping[str, Observation]
     """Those that are chosen and have a label."""
-    raised: Mapping[Mode, bool]
-    """By any chosen finding, labelled or not."""
+    urgency: Mapping[Mode, Urgency]
+    """From every chosen finding, labelled or not."""
+    has_raising_positive: Mapping[Mode, bool]
+    """Otherwise only an abstain can have raised it."""
 
 
 @dataclass
@@ -121,11 +123,15 @@ def _film(
     ]:
         preview = _preview(radiograph)
         findings |= {key: replace(findings[key], preview=preview) for key in wrong}
-    raised = {
-        mode: urgency(run.screening, {k: o[mode] for k, o in outcomes.items()}, setup.policy).raises
-        for mode in Mode
-    }
-    return ObservedFilm(example, setup, findings, raised)
+    by_mode = {mode: {key: each[mode] for key, each in outcomes.items()} for mode in Mode}
+    raising = [key for key, level in setup.policy.items() if level.raises]
+    return ObservedFilm(
+        example,
+        setup,
+        findings,
+        {mode: urgency(run.screening, each, setup.policy) for mode, each in by_mode.items()},
+        {mode: any(each[k] is Outcome.POSITIVE for k in raising) for mode, each in by_mode.items()},
+    )
 
 
 def _outcomes(pipeline: Pipeline, run: Run, key: str) -> dict[Mode, Outcome]:

@@ -130,22 +130,23 @@ def validate_urgency(films: Sequence[ObservedFilm], *, by_study: bool) -> Urgenc
     groups = defaultdict(list)
     for place, film in enumerate(films):
         groups[film.example.study if by_study else place].append(film)
-    units = [
-        (each[0].example, {mode: any(film.raised[mode] for film in each) for mode in Mode})
-        for each in groups.values()
-    ]
+
+    def call(unit: Sequence[ObservedFilm], positive: bool, mode: Mode) -> Call:
+        raised = any(film.urgency[mode].raises for film in unit)
+        sure = any(film.has_raising_positive[mode] for film in unit)
+        return Call(unit[0].example, positive, raised, raised and not sure)
 
     def calls(among: Sequence[str], mode: Mode) -> list[Call]:
         """A film is a negative only if every one of these findings is known to be absent."""
         return [
-            Call(example, any(labels), raised[mode])
-            for example, raised in units
-            if any(labels := [example.truth.get(key) for key in among]) or None not in labels
+            call(unit, any(labels), mode)
+            for unit in groups.values()
+            if any(labels := [unit[0].example.truth.get(k) for k in among]) or None not in labels
         ]
 
     def share_raised(among: Sequence[str], *, positive: bool) -> Estimate:
-        chosen = [call for call in calls(among, setup.mode) if call.positive == positive]
-        return rate(chosen, [call.flagged for call in chosen])
+        chosen = [each for each in calls(among, setup.mode) if each.positive == positive]
+        return rate(chosen, [each.flagged for each in chosen])
 
     return UrgencyValidation(
         **vars(_accuracy({mode: calls(keys, mode) for mode in Mode}, setup.mode)),

@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from dataclasses import replace
 
 import cv2
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from pipeline.base.progress import silent
 from pipeline.datasets.labels import read_labels
 from pipeline.evaluation.observe import observe
+from pipeline.evaluation.report import write_report
 from pipeline.signals.classifier import Classifier
 from tests.support.browser import chromium_page
 from tests.support.bundles import FINDINGS, marked
@@ -88,6 +90,10 @@ def test_each_labelled_finding_has_a_table_in_which_an_abstain_is_flagged(evalua
 
 def test_the_urgency_is_scored_as_a_whole(evaluation):
     urgency = evaluation["urgency"]
+    assert (counts(urgency["all_comers"]), urgency["all_comers"]["abstained_positives"]) == (
+        (5, 1, 1, 3),
+        2,
+    )
     assert urgency["negatives_raised"]["value"] == 1 / 4
     raised = {key: share["value"] for key, share in urgency["findings_raised"].items()}
     assert raised == {"edema": 1, "pneumothorax": 0.5, "effusion": 0.5}
@@ -152,6 +158,29 @@ def test_a_config_without_the_first_finding_scores_its_own_and_can_hide_identifi
     assert evaluation["left_out"] == {"It has no label for a chosen finding.": 1}
     page = (tmp_path / "evaluation.html").read_text()
     assert ("mrn-" in page, "image/jpeg" in page) == (False, False)
+
+
+def test_a_study_counts_once_as_its_most_urgent_film(study, marked_pipeline, tmp_path):
+    films = {e.path.stem: e for e in read_labels(study[3], [study[1]], FINDINGS)}
+    truth = {"edema": True, "pneumothorax": False}
+    examples = [
+        replace(films[f"film{n}"], truth=truth, study=name)
+        for n, name in ((9, "caught"), (0, "caught"), (10, "missed"))
+    ]
+    evaluation = write_report(observe(marked_pipeline, examples, silent), "Studies", tmp_path)
+    for accuracy in (evaluation.findings["edema"], evaluation.urgency):
+        assert counts(vars(accuracy.all_comers)) == (1, 1, 0, 0)
+    assert evaluation.unit == "studies"
+    assert "mrn-" not in (tmp_path / "evaluation.html").read_text()
+
+
+def test_the_shipped_bundles_routers_are_compared(labelled, tmp_path):
+    (few := tmp_path / "few.csv").write_text("\n".join(labelled[3].read_text().splitlines()[:5]))
+    assert atcxr("evaluate", *labelled[:3], few, "--out", tmp_path).code == 0
+    evaluation = json.loads((tmp_path / "evaluation.json").read_text())
+    routers = {point["router"] for point in evaluation["frontier"]}
+    assert routers >= {"rule router", "learned router", "run everything"}
+    assert "learned router" in evaluation["protocols"]["all_comers"]["systems"]
 
 
 def test_no_network_runs_twice_on_one_input(study, marked_pipeline, monkeypatch):

@@ -82,6 +82,8 @@ def test_nihs_file_is_read_as_published(read):
             for cell in ("Odema", "edma", "Ödem")
         ),
         ("a.png,,7", "line 2: the label is empty"),
+        ("a.png,1,1.23457E+15", "line 2: a spreadsheet has rounded the patient ID"),
+        ("a.png,1,#N/A", "or put an error in its place"),
         ("a.png,1", "line 2: the patient is empty"),
         ("a.png,1,7\na.png,0,7", "line 3: an earlier row says otherwise"),
         ("a.png,1,7\nz.png,0,7", "line 3: no file matches 'z.png' .1 of 2 rows"),
