@@ -43,7 +43,7 @@ def halves(
 if __name__ == "__main__":
     served = Pipeline()
     films, cap = second_site_images(served), served.settings.max_distance_multiple
-    rows = [("The bundle's", f"{share_beyond(films, served.reference):.1%}", "no cap")]
+    rows = [("The bundle's", f"{share_beyond(films, served.calibration.reference):.1%}", "no cap")]
     for title, has_ids in (("Half the patients", True), ("The same, with no patient IDs", False)):
         found, capped = (halves(served, films, named=has_ids, multiple=m) for m in (1, cap))
         rows.append(

@@ -52,7 +52,7 @@ def fit_modes(
     A finding of the policy that has no tuning here is left its part of the share raised.
     """
     ladders = {key: Ladder(labelled(films, key), tuning) for key, tuning in tunings.items()}
-    fitted = {}
+    fitted: dict[str, Tuning] = {}
     for group in dict.fromkeys(level_group(key, policy) for key in tunings):
         own = {key: ladders[key] for key in group if key in ladders}
         without = [film for film in films if all(film.truth.get(key) is False for key in own)]
