@@ -13,9 +13,10 @@ USUAL_LIMIT = 0.5
 # Lengths are shares of the lungs' joint height or width.
 _HEART_FROM = 0.45
 _ABOVE_CORNER = 0.02
-# A lung's inner border runs along the heart while it is steeper than this, and then along the
-# diaphragm. The patient's right heart border is nearly upright, and the left one slopes.
-_SLOPE_AT_IMAGE_LEFT, _SLOPE_AT_IMAGE_RIGHT = 2.0, 1.1
+# A lung's inner border runs along the heart while it is steeper than a slope, and then along the
+# diaphragm. That corner lies below a depth, which keeps a round heart's shoulder from being taken
+# for it. The patient's right heart border is nearly upright, and the left one slopes.
+_AT_IMAGE_LEFT, _AT_IMAGE_RIGHT = (2.0, 0.6), (1.3, 0.7)
 
 Point = tuple[int, int]
 """Column and row."""
@@ -40,10 +41,10 @@ def measure_ctr(lungs: Mask) -> CardiothoracicRatio | None:
         return None
     left, right = (regions == number for number in 1 + np.argsort(centres[1:, 0]))
     first, top, width, height = cv2.boundingRect(lungs.astype(np.uint8))
-    mirrored, row = _heart_border(left[:, ::-1], _SLOPE_AT_IMAGE_LEFT, top, height, width)
+    mirrored, row = _heart_border(left[:, ::-1], _AT_IMAGE_LEFT, top, height, width)
     heart = (
         (lungs.shape[1] - mirrored, row),
-        _heart_border(right, _SLOPE_AT_IMAGE_RIGHT, top, height, width),
+        _heart_border(right, _AT_IMAGE_RIGHT, top, height, width),
     )
     if heart[0][0] >= heart[1][0]:
         return None
@@ -51,11 +52,14 @@ def measure_ctr(lungs: Mask) -> CardiothoracicRatio | None:
     return CardiothoracicRatio(heart, ((first, level), (first + width, level)))
 
 
-def _heart_border(lung: Mask, slope: float, top: int, height: int, width: int) -> Point:
+def _heart_border(lung: Mask, corner: tuple[float, float], top: int, height: int, width: int) -> Point:
     """How far the heart reaches into a lung that lies to its right in the image."""
     rows = np.flatnonzero(lung.any(1))
     inner, depth = lung[rows].argmax(1), (rows - top) / height
-    lowest = depth[np.argmax(depth - slope * inner / width)] - _ABOVE_CORNER
+    slope, least_depth = corner
+    low_enough = depth >= min(least_depth, depth[-1] - 0.1)
+    lowest = depth[np.where(low_enough, depth - slope * inner / width, -np.inf).argmax()]
+    lowest -= _ABOVE_CORNER
     beside_heart = (depth >= min(_HEART_FROM, lowest - _ABOVE_CORNER)) & (depth <= lowest)
     widest = np.argmax(inner * beside_heart)
     return int(inner[widest]), int(rows[widest])

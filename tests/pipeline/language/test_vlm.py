@@ -52,7 +52,7 @@ def asking(pipeline, monkeypatch):
     def through(server):
         advisers = Advisers(
             lambda *_: lambda _, allowed: Choice("vlm" if "vlm" in allowed else "abstain"),
-            vlm(server).opinion,
+            lambda radiograph, _finding: vlm(server).opinion(radiograph),
         )
         monkeypatch.setattr(pipeline, "advisers", advisers)
         return pipeline

@@ -5,7 +5,8 @@ import pytest
 
 from node.demo.films import with_haze
 from pipeline.base.progress import silent
-from pipeline.calibration.operating_points import fit_modes, fit_probabilities
+from pipeline.base.verdict import Urgency
+from pipeline.calibration.bundle_calibration import tune
 from pipeline.evaluation.frontier import EVERYTHING, RULES, passages
 from pipeline.models.controllers import Variant
 from pipeline.results.trace import trace
@@ -13,7 +14,7 @@ from pipeline.routing.loop import Situation
 from pipeline.triage import Pipeline
 from pipeline.triage_settings import TriageSettings
 from tests.support import needs
-from tests.support.scores import simulated_films
+from tests.support.scores import simulated_films, simulated_patients
 
 
 def test_each_step_has_the_probability_of_every_allowed_move_and_serving_is_deterministic(chest):
@@ -35,10 +36,10 @@ def test_the_three_stages_learn_to_trade_cost_for_agreement_with_running_everyth
     needs.module("torch", "make oracles")
     from pipeline.training.router_controller import train_router
 
-    seen, unseen = simulated_films(180, 20, seed=0), simulated_films(180, 20, seed=1)
-    tuning = fit_modes(seen, fit_probabilities(seen))
+    seen, unseen = simulated_patients({None: 180, "edema": 20}, 0), simulated_films(180, 20, seed=1)
+    tuning = tune(seen, {"edema": Urgency.URGENT})["edema"]
     costs = {"member:a": 1, "member:b": 1, "member:c": 2, "member:d": 4, "tta": 3}
-    controllers = train_router(seen, tuning, costs, 0, 160, silent)
+    controllers = train_router(seen, {"edema": tuning}, costs, 0, 160, silent)
     ways = [
         passages(Situation(f.scores, f.distribution, tuning, tuning.modes["default"]), controllers)
         for f in unseen
