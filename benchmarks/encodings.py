@@ -1,4 +1,4 @@
-"""Whether a film gets the same outcome however it is stored."""
+"""Whether a film gets the same outcome for edema however it is stored."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +12,7 @@ from node.demo.modality import wrap_as_dx
 from pipeline.ingest.radiograph import Grey, resize
 from pipeline.ingest.sources import ImageLike, read_radiograph
 from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
 
 
 def _twelve_bit(film: Grey) -> ImageLike:
@@ -46,7 +47,7 @@ def agreement(pipeline: Pipeline, paths: Sequence[Path]) -> dict[str, list[bool]
 
 def shift_at_299(pipeline: Pipeline, paths: Sequence[Path]) -> list[tuple[str, str]]:
     """The NIH files of 299 px are mostly opaque lungs, so a network could have learned their size."""
-    logits = []
+    logits, members = [], pipeline.calibration.tunings["edema"].members
     for path in paths:
         if len((film := read_radiograph(path)).pixels) == 512:
             small = type(film)(
@@ -54,23 +55,18 @@ def shift_at_299(pipeline: Pipeline, paths: Sequence[Path]) -> list[tuple[str, s
                     _coded(resize(film.pixels, 299, 299), ".jpg", cv2.IMWRITE_JPEG_QUALITY, 90)
                 )
             )
-            readings = [pipeline.measure(each).reading for each in (film, small)]
+            readings = [pipeline.measure(each).reading.of("edema") for each in (film, small)]
             logits.append(
-                [
-                    [logit(c(r.logit(name))) for name, c in pipeline.tuning.members.items()]
-                    for r in readings
-                ]
+                [[logit(c(r.logit(name))) for name, c in members.items()] for r in readings]
             )
     large, shrunk = np.moveaxis(np.array(logits), 1, 0)
     shifts = (shrunk - large).mean(0) / large.std(0)
-    return [
-        (name, f"{shift:+.2f}") for name, shift in zip(pipeline.tuning.members, shifts, strict=True)
-    ]
+    return [(name, f"{shift:+.2f}") for name, shift in zip(members, shifts, strict=True)]
 
 
 if __name__ == "__main__":
-    served, test = Pipeline(), data.nih().test
-    chosen = [e.path for place, e in enumerate(test) if e.positive or place % 4 == 0]
+    served, test = Pipeline(TriageSettings()), data.nih().test
+    chosen = [e.path for place, e in enumerate(test) if e.truth["edema"] or place % 4 == 0]
     chosen += sorted(data.folder("nih/full_size").iterdir())
     data.print_table(
         ("Stored as", "Same outcome"),

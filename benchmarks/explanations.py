@@ -21,6 +21,7 @@ from pipeline.ingest.sources import read_radiograph
 from pipeline.statistics.bootstrap import Draws, bootstrap
 from pipeline.statistics.metrics import Predictions, metrics
 from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
 
 
 def dice(found: Mask, truth: Mask) -> float:
@@ -88,7 +89,7 @@ def rises_with_haze(pipeline: Pipeline, film: Grey) -> bool:
 
 
 def _auroc(examples: Sequence[Example], scores: Sequence[float]) -> Draws:
-    truth, values = np.array([e.positive for e in examples]), np.array(scores)
+    truth, values = np.array([e.truth["edema"] for e in examples]), np.array(scores)
     answers = Predictions(truth, values, truth, values)
     return bootstrap(lambda weights: metrics(answers, weights), [e.patient for e in examples])[
         "auroc"
@@ -96,7 +97,7 @@ def _auroc(examples: Sequence[Example], scores: Sequence[float]) -> Draws:
 
 
 def index_rows(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
-    examples = [e for e in data.nih().test if e.positive or not e.findings]
+    examples = [e for e in data.nih().test if e.truth["edema"] or not e.findings]
     films = [read_radiograph(e.path).canvas for e in examples]
     suppressed, bare = device_effect(pipeline, films[::3])
     yield "Mean change from drawn devices, without suppression", f"{bare:.4f}"
@@ -112,7 +113,7 @@ def index_rows(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
     }
     yield (
         "NIH edema films with a plausible mask",
-        data.count(e in measured for e in examples if e.positive),
+        data.count(e in measured for e in examples if e.truth["edema"]),
     )
     outside = (
         pipeline.whiteness(read_radiograph(path).canvas).lwi for path in data.second_site()[::2]
@@ -157,11 +158,11 @@ def contact_sheet(pipeline: Pipeline, paths: Sequence[Path], out: Path) -> None:
 
 
 if __name__ == "__main__":
-    served = Pipeline()
+    served = Pipeline(TriageSettings())
     if sys.argv[1:]:
         contact_sheet(
             served,
-            [e.path for e in data.nih().calibration if e.positive],
+            [e.path for e in data.nih().calibration if e.truth["edema"]],
             Path(sys.argv[1], "edema.png"),
         )
         contact_sheet(served, data.second_site()[::7], Path(sys.argv[1], "second_site.png"))

@@ -5,6 +5,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -12,13 +13,10 @@ import numpy as np
 import torch
 from pydicom import dcmread
 from pydicom.pixels import apply_voi_lut
-from pytorch_grad_cam import GradCAM
-from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 from threadpoolctl import threadpool_limits
 
 from benchmarks import data
 from benchmarks.served import as_dx
-from pipeline.base.verdict import Outcome
 from pipeline.explain.devices import OpenCvFill
 from pipeline.explain.ribs import RidgeRibs, fill_ribs
 from pipeline.ingest.radiograph import Grey, resize
@@ -27,8 +25,7 @@ from pipeline.results.run import Run
 from pipeline.routing.evidence import Action
 from pipeline.signals.radiomics import radiomics_features
 from pipeline.signals.radiomics.pyradiomics_engine import pyradiomics_features
-from pipeline.training.network_recipe import Backbone
-from pipeline.training.networks import Cnn, Segmenter, build_network
+from pipeline.training.networks import Dinov2, Segmenter, build_member
 from pipeline.training.recipe import load_recipe
 from pipeline.triage import Pipeline
 
@@ -38,47 +35,37 @@ class Plain:
 
     def __init__(self) -> None:
         recipe, untrained = load_recipe("shipped"), {"pretrained": False}
+        poolings = [finding.pooling for finding in recipe.findings]
         self._members = [
-            (spec, build_network(spec.model_copy(update=untrained), 1).eval())
+            (spec.size, build_member(spec.model_copy(update=untrained), poolings).eval())
             for spec in recipe.members
         ]
-        self._gate = (
-            recipe.gate,
-            build_network(recipe.gate.model_copy(update=untrained), 1).eval(),
+        self._gate = (recipe.gate.size, Dinov2(recipe.gate.model_copy(update=untrained)).eval())
+        self._lungs, self._devices = (
+            (spec.size, Segmenter(spec.model_copy(update=untrained)).eval())
+            for spec in (recipe.lungs, recipe.devices)
         )
-        self._segmenters = [
-            (s, Segmenter(s.model_copy(update=untrained)).eval())
-            for s in (recipe.lungs, recipe.devices)
-        ]
 
+    @torch.no_grad()
     def run(self, file: Path, ours: Run) -> None:
         image = dcmread(file)
         windowed = apply_voi_lut(image.pixel_array, image)
         film = resize((windowed / 4095 * 255).astype(np.uint8), 1024, 1024)
         pyradiomics_features(film)
-        steps = (
-            [step.action for step in ours.findings.decision.steps] if ours.findings.decision else []
-        )
-        passes = [self._gate, *self._members[:1] * (4 if Action.TTA in steps else 1)]
-        passes += self._members[1:] if Action.COMMITTEE in steps else []
-        is_positive = ours.first_verdict.outcome is Outcome.POSITIVE
-        with torch.no_grad():
-            for spec, network in [*passes, *(self._segmenters if is_positive else [])]:
-                network(_tensor(film, spec))
-        if is_positive and (masks := ours.explanation.whiteness.masks).keys() >= {
-            "lungs",
-            "devices",
-        }:
-            spec, base = self._members[0]
-            assert isinstance(base, Cnn)
-            with GradCAM(base, [base.last_maps]) as cam:
-                cam(_tensor(film, spec), [ClassifierOutputTarget(0)])
+        steps = {step.action for each in ours.assessments.values() for step in each.decision.steps}
+        passes = self._members[:1] * (4 if Action.TTA in steps else 1)
+        for size, member in passes + (self._members[1:] if Action.COMMITTEE in steps else []):
+            member(_tensor(film, size).expand(-1, member.channels, -1, -1))
+        masks = ours.explanation.whiteness.masks
+        for size, network in (self._gate, self._lungs, *[self._devices] * ("devices" in masks)):
+            network(_tensor(film, size))
+        if "devices" in masks:
             cleared = OpenCvFill()(film, masks["devices"])
             fill_ribs(cleared, RidgeRibs()(cleared) & masks["lungs"], masks["lungs"])
 
 
-def _tensor(film: Grey, spec: Backbone) -> torch.Tensor:
-    return torch.from_numpy(resize(film, spec.size, spec.size) / np.float32(255))[None, None]
+def _tensor(film: Grey, size: int) -> torch.Tensor:
+    return torch.from_numpy(resize(film, size, size) / np.float32(255))[None, None]
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -96,7 +83,8 @@ if __name__ == "__main__":
         read_radiograph(path).pixels for path in sorted(data.folder("nih/full_size").iterdir())[::2]
     ]
     default, large, plain = Pipeline(), Pipeline(), Plain()
-    large.reference = large.reference.model_copy(update={"size": 1024})
+    at_1024 = large.calibration.reference.model_copy(update={"size": 1024})
+    large.calibration = replace(large.calibration, reference=at_1024)
     large.exercise()
     default.exercise()
     rows = []

@@ -26,7 +26,7 @@ FOLDS = 3
 
 
 def shipped_gate() -> Iterator[tuple[str, str]]:
-    """On images that no part of it has seen."""
+    """On images that no part of it has seen, unless the row says otherwise."""
     bundle = open_bundle()
     gate = ViewGate(bundle.folder, bundle.manifest.gate)
 
@@ -41,9 +41,9 @@ def shipped_gate() -> Iterator[tuple[str, str]]:
     split, outside = data.nih(), read(data.second_site())
     yield (
         "NIH edema films of unseen patients",
-        passed(read([e.path for e in split.calibration + split.test if e.positive])),
+        passed(read([e.path for e in split.calibration + split.test if e.truth["edema"]])),
     )
-    yield "Other NIH test films", passed(read([e.path for e in split.test if not e.positive]))
+    yield "Other NIH test films", passed(read([e.path for e in split.test if not e.truth["edema"]]))
     yield "`second_site`", passed(outside)
     yield (
         "Montgomery and Shenzhen, every third",
@@ -54,6 +54,9 @@ def shipped_gate() -> Iterator[tuple[str, str]]:
         "`second_site` turned by 90, 180 or 270 degrees",
         passed([np.rot90(f, 1 + n % 3) for n, f in enumerate(outside)]),
     )
+    for kind in ("lateral", "abdomen", "limb", "ct"):
+        if files := sorted(data.folder("views").glob(f"{kind}*/*")):
+            yield f"The {kind} images that its head learned from", passed(read(files))
     vendor = [
         path
         for kind in ("chest_lateral", "hip", "leg", "ct", "mammo")
@@ -66,9 +69,7 @@ def refitted_heads(work: Path) -> Iterator[tuple[str, str, str, str]]:
     """The head is fitted again without the images that it is scored on."""
     recipe, views = load_recipe("shipped"), data.folder("views")
     examples = gate_examples(choose_chests(data.nih().train, recipe.seed), views)
-    features = embed_examples(
-        Dinov2(recipe.gate, 1), recipe.gate, examples, recipe.seed, work, silent
-    )
+    features = embed_examples(Dinov2(recipe.gate), recipe.gate, examples, recipe.seed, work, silent)
     with (views / "index.csv").open(encoding="utf-8") as index:
         sources = {views / row["file"]: row["repo"] for row in csv.DictReader(index)}
     kinds = np.array([example.kind for example in examples])

@@ -4,6 +4,7 @@ from pipeline.base.errors import ImageError, describe
 from pipeline.base.verdict import JUDGED, Cause, Screening, Status
 from pipeline.ingest.eligibility import check_header
 from pipeline.ingest.eligibility_rules import EligibilityRules
+from pipeline.ingest.faults import MachineFaultError
 from pipeline.ingest.sources import ImageLike, open_source
 from pipeline.results.run import Screened
 from pipeline.signals.view_gate import ViewGate
@@ -17,7 +18,7 @@ def screen(image: ImageLike, rules: EligibilityRules, gate: ViewGate) -> Screene
         if eligibility.skip:
             return Screened(eligibility.skip)
         radiograph = source.render()
-    except MemoryError:
+    except (MemoryError, MachineFaultError):
         raise
     except Exception as error:  # decoders fail on damaged files in every possible way
         return Screened(failed(error))

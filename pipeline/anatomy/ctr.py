@@ -52,7 +52,9 @@ def measure_ctr(lungs: Mask) -> CardiothoracicRatio | None:
     return CardiothoracicRatio(heart, ((first, level), (first + width, level)))
 
 
-def _heart_border(lung: Mask, corner: tuple[float, float], top: int, height: int, width: int) -> Point:
+def _heart_border(
+    lung: Mask, corner: tuple[float, float], top: int, height: int, width: int
+) -> Point:
     """How far the heart reaches into a lung that lies to its right in the image."""
     rows = np.flatnonzero(lung.any(1))
     inner, depth = lung[rows].argmax(1), (rows - top) / height
