@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import data
-from node.operations.drift import WINDOWS, Expected, Film
+from node.ledger.tallies import Film
+from node.operations.drift import WINDOWS, Expected
 from pipeline.triage import Pipeline
 
 ORDERS = 50
@@ -13,7 +14,14 @@ ORDERS = 50
 
 def judged(pipeline: Pipeline, paths: Sequence[Path]) -> list[Film]:
     cases = map(pipeline.run, paths)
-    return [Film(case.verdicts, case.out_of_distribution) for case in cases if case.signals]
+    return [
+        Film(
+            {key: (v.outcome, v.probability) for key, v in case.verdicts.items()},
+            case.out_of_distribution,
+        )
+        for case in cases
+        if case.signals
+    ]
 
 
 def first_alert(expected: Expected, stream: Sequence[Film], start: int = 0) -> int | None:

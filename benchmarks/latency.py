@@ -66,7 +66,7 @@ def measure(folder: Path) -> dict[str, list[tuple[float, float]]]:
                 for name in (outcome, "all", *(["the first image"] if place == 0 else [])):
                     times[str(name)].append(pair)
                 node.wait_for(
-                    " stored at", objects := objects + (3 if outcome.raises_priority else 1)
+                    " stored at", objects := objects + (3 if findings.urgency.raises else 1)
                 )
         finally:
             node.stop()

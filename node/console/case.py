@@ -56,11 +56,12 @@ def files_of(backend: Backend, run: RunRecord) -> tuple[Path | None, Path]:
 def open_case(backend: Backend, run: RunRecord, user: str) -> CaseDetail:
     image, folder = files_of(backend, run)
     history = [e for e in read_events(backend.ledger, case_id=run.id) if e.action != "viewed"]
+    has_trace = run.screening and (folder / TRACE).exists()
     reviews = reviews_of(backend.ledger, run.image_id)
     Cases(backend.ledger).note("viewed", user, "", run.id)
     return CaseDetail.of(
         run,
-        trace=json.loads((folder / TRACE).read_bytes()) if (folder / TRACE).exists() else None,
+        trace=json.loads((folder / TRACE).read_bytes()) if has_trace else None,
         layers=available_layers(image, folder),
         deliveries=deliveries_of(backend.ledger, run.id),
         review=reviews.get(run.first_finding or ""),

@@ -27,7 +27,20 @@ from pipeline.ingest.sources import source_header
 log = logging.getLogger(__name__)
 
 _DEFLATED = uid.DeflatedExplicitVRLittleEndian
-_PIXEL_DATA, _PATIENT_NAME = Tag("PixelData"), Tag("PatientName")
+_PIXEL_DATA = Tag("PixelData")
+# What a PACS edits as it forwards a film, and no decision reads. A change to any other attribute of
+# a film that still waits is admitted, and the worker finds out whether it matters.
+_IDLE = frozenset(
+    Tag(keyword)
+    for keyword in (
+        *("PatientName", "OtherPatientIDs", "OtherPatientIDsSequence", "StudyID", "AdmissionID"),
+        *("InstitutionName", "InstitutionAddress", "InstitutionalDepartmentName"),
+        *("ReferringPhysicianName", "RequestingPhysician", "NameOfPhysiciansReadingStudy"),
+        *("RetrieveAETitle", "InstanceAvailability", "InstanceCoercionDateTime"),
+        *("OriginalAttributesSequence", "ContributingEquipmentSequence"),
+        *("RequestAttributesSequence", "ReferencedStudySequence"),
+    )
+)
 # A correction to one of these needs a new result. A PACS that forwards a film edits others.
 _SUBJECT = (
     *("PatientID", "IssuerOfPatientID", "PatientName", "StudyInstanceUID", "AccessionNumber"),
@@ -101,10 +114,10 @@ class Admission:
 
 
 def _header_hash(header: Dataset) -> str:
-    """Of the public attributes before the pixels. A PACS pads the name, which `subject` covers."""
+    """Of the public attributes before the pixels, without group lengths."""
     digest = xxhash.xxh3_128()
     for tag in sorted(header.keys()):
-        if not tag.is_private and tag < _PIXEL_DATA and tag != _PATIENT_NAME:
+        if not tag.is_private and tag < _PIXEL_DATA and tag.element and tag not in _IDLE:
             with suppress(Exception):  # a sequence is parsed here, and may be damaged
                 value = header.get_item(tag, keep_deferred=True).value
                 digest.update(

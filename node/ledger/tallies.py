@@ -1,16 +1,25 @@
 """Results of live and shadowed images, counted by sending device, week and finding."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 
 import sqlalchemy as sa
 
 from node.ledger.database import reading, upsert
-from node.ledger.reading_order import current, places, unindexed
-from node.ledger.records import RECORDS, RunRecord, read
-from node.ledger.tables import SCORE_BINS, SCORE_EDGES, WHOLE_IMAGE, Role, images, runs, tallies
+from node.ledger.reading_order import current, places
+from node.ledger.records import RunRecord
+from node.ledger.tables import (
+    SCORE_BINS,
+    SCORE_EDGES,
+    WHOLE_IMAGE,
+    Role,
+    assessments,
+    images,
+    runs,
+    tallies,
+)
 from pipeline.base.verdict import Outcome, Urgency
 
 _FIRST_MONDAY = date(1970, 1, 5)
@@ -29,6 +38,15 @@ class Week:
     positive: int
     scores: list[int]
     """Images by probability: under 1%, 3%, 10% and 30%, and the rest."""
+
+
+@dataclass(frozen=True)
+class Film:
+    """What drift is measured on."""
+
+    results: Mapping[str, tuple[Outcome, float | None]]
+    """Each finding's outcome and probability."""
+    out_of_distribution: bool | None
 
 
 def week_of(seconds: float) -> int:
@@ -79,25 +97,32 @@ def totals(engine: sa.Engine, role: Role) -> dict[str, dict[str, int]]:
     return {WHOLE_IMAGE: dict.fromkeys(names, 0)} | found
 
 
-def latest_of_device(
-    engine: sa.Engine, device: str, calibration: str, most: int
-) -> list[RunRecord]:
+def latest_of_device(engine: sa.Engine, device: str, calibration: str, most: int) -> list[Film]:
     """Those that ended positive, negative or abstain under this calibration, the newest first."""
     newest = (
-        sa.select(runs.c.id)
+        sa.select(*runs.c["id", "calibration", "priority", "findings", "out_of_distribution"])
+        .add_columns(images.c.arrived_at)
         .join_from(images, runs)
         .where(images.c.device == device, current(*_WATCHED))
         .order_by(images.c.arrived_at.desc())
         .limit(4 * most)  # some are skipped
-        .correlate(None)
+        .subquery()
     )
     judged = places((Outcome.POSITIVE, Outcome.NEGATIVE, Outcome.ABSTAIN))
-    query = RECORDS.where(
-        runs.c.id.in_(newest),
-        runs.c.calibration == calibration,
-        unindexed(runs.c.priority).in_(judged),
+    query = sa.select(*newest.c["id", "findings", "out_of_distribution"]).where(
+        newest.c.calibration == calibration, newest.c.priority.in_(judged)
     )
-    return read(engine, query.order_by(images.c.arrived_at.desc()).limit(most))
+    with reading(engine) as db:
+        rows = db.execute(query.order_by(newest.c.arrived_at.desc()).limit(most)).all()
+        assessed = sa.select(*assessments.c["case_id", "finding", "outcome", "probability"]).where(
+            assessments.c.case_id.in_([row.id for row in rows])
+        )
+        made = {(case, key): (Outcome(o), p) for case, key, o, p in db.execute(assessed)}
+    mismatch = (Outcome.ABSTAIN, None)  # the only one of these outcomes that has no assessment
+    return [
+        Film({key: made.get((case, key), mismatch) for key in findings}, far)
+        for case, findings, far in rows
+    ]
 
 
 def _sums(names: Iterable[str]) -> list[sa.ColumnElement[int]]:

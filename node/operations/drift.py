@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from pipeline.base.verdict import Verdict
+from node.ledger.tallies import Film
 from pipeline.models.bundle import open_bundle
 from pipeline.models.site import FindingRates, open_calibration
 from pipeline.models.tuning import Rates
@@ -37,12 +37,6 @@ _ADVICE = (
     "change, restart the node, and audit its negatives. Until then trust its results less, or stop "
     "sending its films."
 )
-
-
-@dataclass(frozen=True)
-class Film:
-    verdicts: Mapping[str, Verdict]
-    out_of_distribution: bool | None
 
 
 @dataclass(frozen=True)
@@ -121,11 +115,10 @@ class Expected:
     ) -> list[bool]:
         if finding is None:
             return [f.out_of_distribution for f in films if f.out_of_distribution is not None]
-        verdicts = [film.verdicts[finding] for film in films if finding in film.verdicts]
+        results = [film.results[finding] for film in films if finding in film.results]
         if signal is Signal.SCORES and (rates := self.rates(device, finding)):
-            scores = (v.probability for v in verdicts if v.probability is not None)
-            return [score > rates.median_probability for score in scores]
-        return [verdict.outcome.value == signal.value for verdict in verdicts]
+            return [score > rates.median_probability for _, score in results if score is not None]
+        return [outcome.value == signal.value for outcome, _ in results]
 
 
 def _around(rate: float) -> Range:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from node.ledger.cases import Cases
 from node.ledger.tallies import latest_of_device, recent_weeks
-from node.operations.drift import WINDOWS, Alert, Expected, Film, Signal
+from node.operations.drift import WINDOWS, Alert, Expected, Signal
 from pipeline.base.errors import describe
 
 log = logging.getLogger(__name__)
@@ -19,21 +19,17 @@ _MOST_DEVICES = 200  # their names come from outside
 
 
 def current_alerts(engine: sa.Engine, expected: Expected, now: float) -> list[Alert]:
-    """For the devices that sent this week or last."""
+    """For the devices that sent this week or last. A new calibration starts afresh."""
     sent: Counter[str] = Counter()
     for week in recent_weeks(engine, now, 2):
         sent[week.device] += week.images
     return [
         alert
         for device, _ in sent.most_common(_MOST_DEVICES)
-        for alert in expected.alerts(device, _latest(engine, device, expected.calibration))
+        for alert in expected.alerts(
+            device, latest_of_device(engine, device, expected.calibration, max(WINDOWS))
+        )
     ]
-
-
-def _latest(engine: sa.Engine, device: str, calibration: str) -> list[Film]:
-    """A new calibration starts afresh."""
-    latest = latest_of_device(engine, device, calibration, max(WINDOWS))
-    return [Film(run.verdicts, run.out_of_distribution) for run in latest]
 
 
 class DriftWatch:

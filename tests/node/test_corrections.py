@@ -101,7 +101,7 @@ def test_a_correction_is_judged_though_the_first_copy_still_waits(five, marked_f
 def test_a_pacs_that_edits_a_waiting_films_header_causes_no_second_report(five, marked_film):
     node, image = five(pacs(free_port())), marked_film()
     first = node.admit(image)
-    assert node.triage(changed(image, InstitutionName="General")).cause == "repeat"
+    assert node.triage(changed(image, StudyDescription="Chest")).cause == "repeat"
     assert [(row.case_id, row.state) for row in node.rows()] == [(first, "pending")]
 
 

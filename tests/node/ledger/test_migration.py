@@ -9,9 +9,11 @@ import sys
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from fastapi.testclient import TestClient
 from pydicom import dcmread
 
 from benchmarks.old_ledger import write_old_ledger
+from node.console.app import console_app
 from node.labels.examples import from_reviews
 from node.ledger.database import connect, existing_ledger, open_ledger
 from node.ledger.migrations.old_files import OldTraces
@@ -52,7 +54,9 @@ def test_the_releases_folder_opens_whole_and_its_work_goes_on(release, tmp_path,
     made = {file: dcmread(file).SOPInstanceUID for file in data.glob("results/*/*/*.dcm")}
     bundle = release / "pipeline/models/shipped"
     with archive() as kept:
-        settings = config(tmp_path, pacs(kept.port), cluster=cluster, triage={"bundle": bundle})
+        settings = config(
+            tmp_path, pacs(kept.port), cluster=cluster, console={}, triage={"bundle": bundle}
+        )
         node = Rig(settings, Pipeline(settings.triage))
         assert everything(node.ledger, "deliveries", "events") == before
         with node.ledger.connect() as db:
@@ -96,6 +100,8 @@ def test_the_releases_folder_opens_whole_and_its_work_goes_on(release, tmp_path,
         True,
     )
 
+    client = TestClient(console_app(settings, node.ledger), "http://127.0.0.1")
+    assert {client.get(f"/cases/{case_id}").status_code for case_id in cases.values()} == {200}
     if not cluster:
         (file := tmp_path / "atcxr.toml").write_text("")
         for name in ("positive", "right"):
@@ -116,7 +122,7 @@ import logging, os, pathlib, sys
 from node.ledger.database import open_ledger
 class Killer(logging.Handler):
     def emit(self, record):
-        if "ix_runs_queue" in record.getMessage():
+        if "indexing the runs" in record.getMessage():
             os.kill(os.getpid(), 9)
 logging.getLogger().addHandler(Killer())
 open_ledger(pathlib.Path(sys.argv[1]))

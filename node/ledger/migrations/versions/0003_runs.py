@@ -3,6 +3,7 @@
 It is one transaction and only reads the spool, so a kill leaves the data folder as it was.
 """
 
+from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sa
@@ -51,9 +52,10 @@ def upgrade() -> None:
     progress("removing the old tables")
     for table in ("reviews", "results", "cases"):
         op.drop_table(table)
-    for name, (table, *columns) in _INDEXES.items():
-        progress(f"building the index {name}")
-        op.create_index(name, table, columns)
+    for table, indexes in groupby(_INDEXES.items(), key=lambda index: index[1][0]):
+        progress(f"indexing the {table}")
+        for name, (_, *columns) in indexes:
+            op.create_index(name, table, columns)
     progress("saving")
 
 

@@ -1,0 +1,64 @@
+"""A page costs the same with a million cases only if no query reads a whole table."""
+
+import re
+import threading
+import time
+
+import sqlalchemy as sa
+from fastapi.testclient import TestClient
+
+from benchmarks.old_ledger import write_old_ledger
+from node.console.app import console_app
+from node.ledger.cases import Planned
+from node.ledger.counts import live_results
+from node.ledger.search import find_cases
+from node.operations.drift import Expected
+from node.operations.retention import Retention
+from pipeline.triage_settings import TriageSettings
+from tests.support.ledgers import add_result, completion
+
+LARGE = "patients|studies|images|runs|assessments|deliveries|labels|events"
+# A scan; or a search that only a state, role or the like narrows, which most rows share.
+WHOLE_TABLE = rf"SCAN ({LARGE})|SEARCH ({LARGE})\S* USING .*(AUTOMATIC|\((role|action)=\?\))"
+
+
+def test_no_everyday_query_reads_a_whole_table(five, marked_bundle, tmp_path):
+    expected = Expected.of(TriageSettings(bundle=marked_bundle, all_findings=True))
+    write_old_ledger(tmp_path / "data", 20, expected.calibration)
+    node, asked = five(console={}), {}
+    client = TestClient(console_app(node.config, node.ledger), "http://127.0.0.1")
+    sa.event.listen(
+        node.ledger,
+        "before_cursor_execute",
+        lambda _db, _cursor, sql, values, _context, many: many or asked.setdefault(sql, values),
+    )
+    for _ in range(2):
+        add_result(node.ledger, None, instance_uid="1.2", study_uid="1.3", patient_id="P")
+        done = completion("positive", outbox=[Planned("pacs", "report")])
+        node.cases.finish(node.cases.claim("w", 9), done)
+    [delivery] = node.deliveries.due("pacs", 9)
+    node.deliveries.is_sendable(delivery)
+    node.deliveries.sent_for_study(delivery)
+    node.deliveries.seconds_until_due("pacs")
+    node.worker.has_more()
+    live_results(node.ledger, time.time() - 3600, time.time())
+    [case] = find_cases(node.ledger, "A5")
+    client.post(f"/api/cases/{case}/review", json={"label": True}).raise_for_status()
+    for path in (
+        *("/", "/?days=0&outcome=abstain&device=ROOM+1&reviewed=false", "/?past=true"),
+        *(f"/cases/{case}", f"/?search={case[:8]}", "/review", "/operations", "/drift", "/metrics"),
+    ):
+        client.get(path).raise_for_status()
+    retention = Retention(node.config.retention, node.spool, node.ledger, lambda: 4e9)
+    retention.sweep()
+    retention.remove_orphans(threading.Event())
+    with node.ledger.connect() as db:
+        plans = {
+            sql: [row[-1] for row in db.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values)]
+            for sql, values in list(asked.items())
+            if sql.startswith(("SELECT", "UPDATE", "DELETE"))
+        }
+    assert len(plans) > 40
+    assert {
+        sql: plan for sql, plan in plans.items() if re.search(WHOLE_TABLE, "\n".join(plan))
+    } == {}
