@@ -9,6 +9,7 @@ from node.config.sections import NodeSettings
 from node.demo.films import sample_path
 from node.demo.modality import push
 from node.intake.scp import StorageScp
+from node.ledger.backlog import unfinished
 from node.ledger.cases import Cases
 from node.threads import threads
 from pipeline.base.errors import SettingsError
@@ -84,15 +85,15 @@ def test_a_spool_that_cannot_be_written_answers_out_of_resources(port, admission
     assert push(frontal(chest), port) == 0
 
 
-def test_a_film_that_a_pacs_forwards_too_is_one_case(port, admitted, chest):
+def test_a_film_that_a_pacs_forwards_too_is_one_case(port, admission, chest):
     image = frontal(chest)
     push(image, port)
     image.InstitutionName = "added by the PACS"
     push(image, port)
-    assert len(admitted()) == 1
+    assert unfinished(admission.cases.engine) == (1, 0)
     image.PatientID = "corrected"
     push(image, port)
-    assert len(admitted()) == 1
+    assert unfinished(admission.cases.engine) == (2, 0)
 
 
 def test_a_port_in_use_is_named(port, admission):
