@@ -127,7 +127,7 @@ def test_every_page_when_busy_and_failing(tmp_path, rig, film, page):
             page.keyboard.press(key)
         expect(page.locator("main")).to_contain_text("Nothing waits for review")
         expect(page.get_by_role("region", name="Reviews").locator("td")).to_have_text(
-            ["The review queue", re.compile("Abstain"), "1", "1", "1"]
+            ["Edema", "The review queue", re.compile("Abstain"), "1", "1", "1"]
         )
         look(page, "reviewed")
 
