@@ -49,12 +49,18 @@ def get_case(backend: Injected, user: User, found: Found) -> CaseDetail:
 
 
 @router.get("/cases/{case_id}/{layer}.png", response_class=Response, responses=_file("image/png"))
-def get_layer(backend: Injected, found: Found, layer: Layer) -> Response:
-    """The film, or a see-through picture to stretch over it."""
+def get_layer(
+    backend: Injected,
+    found: Found,
+    layer: Layer,
+    finding: Annotated[str, Query(max_length=40)] = "",
+) -> Response:
+    """The film, or a see-through picture to stretch over it. A heat map is the first finding's, or `finding`'s."""
     image, results = case.files_of(backend, found)
-    if not image or layer not in available_layers(image, results):
+    heat = case.heat_file(found, finding)
+    if not image or layer not in available_layers(image, results, heat):
         raise HTTPException(404, "The case has no such picture, or retention has deleted it.")
-    return Response(layer_png(layer, image, results), media_type="image/png")
+    return Response(layer_png(layer, image, results, heat), media_type="image/png")
 
 
 @router.post("/cases/{case_id}/review")

@@ -21,6 +21,7 @@ from node.ledger.records import RunRecord, find_run
 from node.ledger.status import DeliveryStatus, deliveries_of
 from node.storage.spool import TRACE
 from pipeline.models.manifest import finding_key
+from pipeline.results.files import heat_map_file
 
 _OTHERS = 20
 
@@ -53,7 +54,16 @@ def files_of(backend: Backend, run: RunRecord) -> tuple[Path | None, Path]:
     return image, backend.spool.results(run.id, run.attempt)
 
 
-def open_case(backend: Backend, run: RunRecord, user: str) -> CaseDetail:
+def heat_file(run: RunRecord, finding: str | None) -> str:
+    """With no `finding`, that of the bundle's first."""
+    first = run.first_finding or ""
+    return heat_map_file(finding_key(finding or first), first)
+
+
+def open_case(
+    backend: Backend, run: RunRecord, user: str, finding: str | None = None
+) -> CaseDetail:
+    """`finding` is the one whose heat map is among the layers."""
     image, folder = files_of(backend, run)
     history = [e for e in read_events(backend.ledger, case_id=run.id) if e.action != "viewed"]
     has_trace = run.screening and (folder / TRACE).exists()
@@ -62,7 +72,7 @@ def open_case(backend: Backend, run: RunRecord, user: str) -> CaseDetail:
     return CaseDetail.of(
         run,
         trace=json.loads((folder / TRACE).read_bytes()) if has_trace else None,
-        layers=available_layers(image, folder),
+        layers=available_layers(image, folder, heat_file(run, finding)),
         deliveries=deliveries_of(backend.ledger, run.id),
         review=reviews.get(run.first_finding or ""),
         reviews=list(reviews.values()),

@@ -23,17 +23,22 @@ class Layer(StrEnum):
 _COLOURS = {Layer.LUNGS: "#56e0ff", Layer.RIBS: "#f0e442", Layer.DEVICES: "#ff7ad9"}
 
 
-def available_layers(image: Path | None, results: Path) -> list[Layer]:
+def available_layers(image: Path | None, results: Path, heat_file: str) -> list[Layer]:
     if not (image and image.exists()):
         return []
-    return [Layer.FILM, *(layer for layer in Layer if (results / f"{layer}.png").exists())]
+    return [Layer.FILM, *(each for each in Layer if _file(each, results, heat_file).exists())]
 
 
-def layer_png(layer: Layer, image: Path, results: Path) -> bytes:
+def _file(layer: Layer, results: Path, heat_file: str) -> Path:
+    """Each finding has a heat map of its own."""
+    return results / (heat_file if layer is Layer.HEAT_MAP else f"{layer}.png")
+
+
+def layer_png(layer: Layer, image: Path, results: Path, heat_file: str) -> bytes:
     if layer is Layer.FILM:
         picture = Image.fromarray(read_radiograph(image).canvas)
     else:
-        with Image.open(results / f"{layer}.png") as stored:
+        with Image.open(_file(layer, results, heat_file)) as stored:
             grey = np.asarray(stored)
         picture = (
             heat_layer(grey / np.float32(255)) if layer is Layer.HEAT_MAP else _mask(layer, grey)

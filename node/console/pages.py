@@ -60,7 +60,7 @@ def one_case(
     return render(
         request,
         "case",
-        case=case.open_case(backend, found, user),
+        case=case.open_case(backend, found, user, found.lead_finding),
         sample=sample,
         reviewable=case.can_be_reviewed(found),
         following=lists.next_case(backend, found, sample),

@@ -47,6 +47,10 @@ def test_studies_are_listed_by_urgency_and_old_fields_still_mean_edema(five, mar
         findings["edema"]["probability"],
     )
     assert all("Pneumothorax, critical" in client.get(p).text for p in ("/", f"/cases/{case.id}"))
+    heat = f"/api/cases/{case.id}/heat_map.png"
+    assert f'src="{heat}?finding=pneumothorax"' in client.get(f"/cases/{case.id}").text
+    asked = ("?finding=pneumothorax", "", "?finding=../trace")
+    assert [client.get(heat + query).status_code for query in asked] == [200, 404, 404]
     metrics = client.get("/metrics").text
     assert 'atcxr_cases_by_urgency_total{urgency="critical"} 1.0' in metrics
     assert 'atcxr_findings_total{finding="effusion",outcome="positive"} 1.0' in metrics
