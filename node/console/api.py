@@ -55,7 +55,7 @@ def get_layer(
     layer: Layer,
     finding: Annotated[str, Query(max_length=40)] = "",
 ) -> Response:
-    """The film, or a see-through picture to stretch over it. A heat map is the first finding's, or `finding`'s."""
+    """The film, or a see-through picture to lay over it. `finding` chooses among the heat maps."""
     image, results = case.files_of(backend, found)
     heat = case.heat_file(found, finding)
     if not image or layer not in available_layers(image, results, heat):
