@@ -106,14 +106,15 @@ def index_rows(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
         "Rises at each of three steps of added haze",
         data.count(rises_with_haze(pipeline, f) for f in films[::5]),
     )
-    measured = {
-        e: lwi
+    measured = [
+        (e, lwi)
         for e, f in zip(examples, films, strict=True)
         if (lwi := pipeline.whiteness(f).lwi) is not None
-    }
+    ]
+    plausible = {example.path for example, _ in measured}
     yield (
         "NIH edema films with a plausible mask",
-        data.count(e in measured for e in examples if e.truth["edema"]),
+        data.count(e.path in plausible for e in examples if e.truth["edema"]),
     )
     outside = (
         pipeline.whiteness(read_radiograph(path).canvas).lwi for path in data.second_site()[::2]
@@ -124,8 +125,21 @@ def index_rows(pipeline: Pipeline) -> Iterator[tuple[str, str]]:
     )
     yield (
         "AUROC, edema against No Finding",
-        shown(_auroc(list(measured), list(measured.values())).estimate(), 1, 2),
+        shown(_auroc([e for e, _ in measured], [lwi for _, lwi in measured]).estimate(), 1, 2),
     )
+    by_path = {example.path: film for example, film in zip(examples, films, strict=True)}
+    ratios = [lwi / mediastinum(pipeline, by_path[e.path]) for e, lwi in measured]
+    yield (
+        "The same, as a share of the mediastinum's grey",
+        shown(_auroc([e for e, _ in measured], ratios).estimate(), 1, 2),
+    )
+
+
+def mediastinum(pipeline: Pipeline, film: Grey) -> float:
+    """The median grey between the lungs, from 0 to 1."""
+    lungs = pipeline.whiteness.lungs(film)
+    after, before = (np.maximum.accumulate(lungs[:, ::way], 1)[:, ::way] for way in (1, -1))
+    return float(np.median(film[after & before & ~lungs])) / 255
 
 
 def router_rows(pipeline: Pipeline) -> Iterator[tuple[str, str, str, str]]:

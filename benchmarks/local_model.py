@@ -91,8 +91,8 @@ def choices(url: str, images: Sequence[ImageLike], *, schema: bool) -> list[Step
     """The steps at which the model was asked."""
     llm = LlmSettings(base_url=url, model=MODEL, json_schema=schema, budget_seconds=240)
     pipeline = Pipeline(TriageSettings(router="llm", llm=llm))
-    decisions = [pipeline.examine(image).decision for image in images]
-    steps = [step for decision in decisions if decision for step in decision.steps]
+    assessed = [each for image in images for each in pipeline.examine(image).assessments.values()]
+    steps = [step for each in assessed for step in each.decision.steps]
     return [
         step
         for step in steps

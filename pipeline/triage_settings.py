@@ -29,7 +29,8 @@ class TriageSettings(Strict):
     The value is a positive's urgency: "routine", "review", "urgent" or "critical". With none
     named, only the bundle's first finding is assessed, which is edema."""
     all_findings: bool = False
-    """Assess every finding of the bundle, at its own urgency unless `[triage.findings]` sets one."""
+    """Assess every finding of the bundle, at its own urgency unless `findings` sets one. Set it to
+    false to assess only those in `findings`."""
     mode: Mode = Mode.DEFAULT
     """The operating point: "default", "sensitive" or "conservative"."""
     router: Literal["rules", "llm", "learned"] = "rules"

@@ -20,6 +20,10 @@ from pipeline.language.endpoints import LlmSettings, VlmSettings
 from pipeline.triage_settings import TriageSettings
 
 
+class _Inline(str):
+    """An example that is TOML already."""
+
+
 @dataclass(frozen=True)
 class Section:
     heading: str
@@ -79,11 +83,24 @@ SECTIONS = (
     Section(
         "[triage]",
         TriageSettings,
-        {"bundle": "my-bundle", "site": "site.json", "all_findings": True},
+        {
+            "bundle": "my-bundle",
+            "site": "site.json",
+            "all_findings": True,
+            "findings": _Inline('{ edema = "urgent", pneumothorax = "critical" }'),
+        },
         active=("mode", "all_findings"),
     ),
     Section("[triage.eligibility]", EligibilityRules, in_starter=False),
-    Section("[triage.explain]", ExplainSettings, in_starter=False),
+    Section(
+        "[triage.explain]",
+        ExplainSettings,
+        {
+            "whiteness_index": False,
+            **{f"{part}_model": f"{part}.onnx" for part in ("lungs", "devices", "ribs", "lama")},
+        },
+        active=("whiteness_index",),
+    ),
     Section("[triage.llm]", LlmSettings, in_starter=False),
     Section("[triage.vlm]", VlmSettings, in_starter=False),
     Section("[results]", ResultOptions),
@@ -102,6 +119,8 @@ def _keys(section: Section) -> Iterator[tuple[str, str, str | None]]:
 
 
 def _toml(value: object) -> str:
+    if isinstance(value, _Inline):
+        return value
     return "" if value is None else json.dumps(to_jsonable_python(value), ensure_ascii=False)
 
 

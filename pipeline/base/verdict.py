@@ -12,7 +12,8 @@ class Outcome(StrEnum):
     SKIPPED = "skipped"
 
     @property
-    def raises_priority(self) -> bool:
+    def is_flagged(self) -> bool:
+        """Not cleared. Whether that raises the study is for `pipeline.urgency` to say."""
         return self in (Outcome.POSITIVE, Outcome.ABSTAIN)
 
 

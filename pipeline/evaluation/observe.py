@@ -119,7 +119,7 @@ def _film(
         if key in example.truth
     }
     if wrong := [
-        k for k, o in findings.items() if o.outcomes[setup.mode].raises_priority != o.positive
+        k for k, o in findings.items() if o.outcomes[setup.mode].is_flagged != o.positive
     ]:
         preview = _preview(radiograph)
         findings |= {key: replace(findings[key], preview=preview) for key in wrong}

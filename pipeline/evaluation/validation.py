@@ -106,7 +106,7 @@ def validate_finding(
 
     def call(o: Observation, mode: Mode) -> Call:
         outcome = o.outcomes[mode]
-        return Call(o.example, o.positive, outcome.raises_priority, outcome is Outcome.ABSTAIN)
+        return Call(o.example, o.positive, outcome.is_flagged, outcome is Outcome.ABSTAIN)
 
     return FindingValidation(
         **vars(_accuracy({mode: [call(o, mode) for o in units] for mode in Mode}, served)),

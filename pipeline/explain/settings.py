@@ -5,7 +5,8 @@ from pipeline.base.settings import LocalPath, Strict
 
 class ExplainSettings(Strict):
     whiteness_index: bool = True
-    """Measure and report the lung whiteness index. It is experimental, and changes no outcome."""
+    """Measure and report the lung whiteness index. It changes no outcome, and does not tell edema
+    from a clear film."""
     lungs_model: LocalPath | None = None
     """An ONNX lung segmenter for that index. The thorax crop always uses the bundle's."""
     devices_model: LocalPath | None = None
