@@ -9,6 +9,7 @@ from dicom_out.options import ResultOptions
 from node.config.cluster import ClusterSettings
 from node.config.console import ConsoleSettings
 from node.config.destinations import AnyDestination, DicomDestination, Resolved, SenderDestination
+from node.config.reports import ReportSettings
 from node.config.tls import ClientTls, ServerTls
 from node.config.values import AeTitle, Host, Port, Seconds
 from pipeline.base.settings import LocalPath, Strict
@@ -105,6 +106,7 @@ class Config(Strict):
     results: ResultOptions = ResultOptions()
     console: ConsoleSettings | None = None
     watch: WatchSettings | None = None
+    reports: ReportSettings = ReportSettings()
     retry: RetrySettings = RetrySettings()
     retention: RetentionSettings = RetentionSettings()
     cluster: ClusterSettings | None = None

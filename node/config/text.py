@@ -13,6 +13,7 @@ from node.config import destinations, tls
 from node.config import sections as config
 from node.config.cluster import ClusterSettings
 from node.config.console import ConsoleSettings
+from node.config.reports import ReportSettings
 from pipeline.base import product
 from pipeline.explain.settings import ExplainSettings
 from pipeline.ingest.eligibility_rules import EligibilityRules
@@ -78,6 +79,10 @@ SECTIONS = (
         tables=("users",),
     ),
     Section("[console.tls]", tls.ServerTls, in_starter=False),
+    Section(
+        "[reports]", ReportSettings, {"port": 2576, "host": "0.0.0.0", "phrases": "phrases.toml"}
+    ),
+    Section("[reports.tls]", tls.ServerTls, in_starter=False),
     Section("[retention]", config.RetentionSettings),
     Section("[watch]", config.WatchSettings, {"path": "inbox"}),
     Section(

@@ -197,11 +197,61 @@ labels = sa.Table(
     sa.Column("finding", sa.Text, primary_key=True),
     sa.Column("source", sa.String(16), primary_key=True),
     sa.Column("label", sa.Boolean),  # none: the source could not tell
-    sa.Column("at", sa.Double, nullable=False, index=True),
+    sa.Column("at", sa.Double, nullable=False),
     sa.Column("author", sa.Text, nullable=False),
     # For a reader: the run that was shown, and how the reader came to it.
     sa.Column("case_id", sa.ForeignKey("runs.id")),
     sa.Column("sample", sa.String(16)),
+    sa.Index("ix_labels_source", "source", "at"),
+)
+
+# A radiologist's final report or addendum, without its text. It goes with the identifiers.
+reports = sa.Table(
+    "reports",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("digest", sa.String(64), nullable=False),  # tells a repeat
+    sa.Column("accession", sa.Text, nullable=False),
+    sa.Column("accession_key", sa.Text, nullable=False, index=True),  # without case and zeros
+    sa.Column("patients", sa.JSON, nullable=False),  # each ID that it gives, with its issuers
+    sa.Column("source", sa.String(16), nullable=False),
+    sa.Column("received_at", sa.Double, nullable=False),
+    sa.Column("signed_at", sa.Double),
+    sa.Column("whole", sa.Boolean, nullable=False),  # it replaces all that came before
+    sa.Column("labels", sa.JSON, nullable=False),  # by finding, each with its sentence
+    sa.Column("fit", sa.String(16), nullable=False),  # whether it has found its images
+    sa.Index("ix_reports_fit", "fit", "received_at"),
+)
+
+# A live or shadowed study against its report, under the study's most urgent image.
+comparisons = sa.Table(
+    "comparisons",
+    metadata,
+    sa.Column("image_id", _ID, primary_key=True),
+    sa.Column("role", sa.String(16), nullable=False),
+    sa.Column("at", sa.Double, nullable=False),  # when its first film arrived
+    sa.Column("device", sa.Text, nullable=False),
+    sa.Column("urgency", sa.String(16), nullable=False),
+    sa.Column("wait_seconds", sa.Double),  # until its first final report
+    sa.Column("cells", sa.JSON, nullable=False),  # by finding, a column of `comparison_tallies`
+    # What a reader is to settle: the worst kind, each finding's, and the run to look at.
+    sa.Column("dispute", sa.String(16)),
+    sa.Column("disputes", sa.JSON, nullable=False),
+    sa.Column("case_id", _ID, nullable=False),
+    sa.Index("ix_comparisons_role", "role", "at"),
+    sa.Index("ix_comparisons_dispute", "dispute", "at"),
+)
+
+comparison_tallies = sa.Table(
+    "comparison_tallies",
+    metadata,
+    sa.Column("month", sa.Integer, primary_key=True),
+    sa.Column("device", sa.Text, primary_key=True),
+    sa.Column("finding", sa.Text, primary_key=True),
+    *(
+        sa.Column(name, sa.Integer, nullable=False, server_default="0")
+        for name in ("caught", "missed", "false_alarm", "cleared")
+    ),
 )
 
 events = sa.Table(

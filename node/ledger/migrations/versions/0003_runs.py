@@ -36,7 +36,11 @@ _INDEXES = {
     "ix_runs_worklist": ("runs", "role", "priority", "received_at", "queued_at"),
     "ix_runs_queue": ("runs", "state", "queued_at"),
     "ix_runs_predecessor": ("runs", "predecessor_id", "queued_at", "received_at"),
-    "ix_labels_at": ("labels", "at"),
+    "ix_labels_source": ("labels", "source", "at"),
+    "ix_reports_accession_key": ("reports", "accession_key"),
+    "ix_reports_fit": ("reports", "fit", "received_at"),
+    "ix_comparisons_role": ("comparisons", "role", "at"),
+    "ix_comparisons_dispute": ("comparisons", "dispute", "at"),
 }
 
 
@@ -46,6 +50,7 @@ def upgrade() -> None:
         db.exec_driver_sql("PRAGMA cache_size=-200000")  # in KiB
     op.drop_table("tallies")  # they are counted again, by role and finding
     _create_tables()
+    _create_report_tables()
     progress = copy_cases(db, Spool(context.config.attributes["data_dir"]))
     progress("moving the deliveries")
     _point_deliveries_at_runs()
@@ -137,6 +142,41 @@ def _create_tables() -> None:
         sa.Column("role", sa.String(16), primary_key=True),
         sa.Column("finding", sa.Text, primary_key=True),
         *(sa.Column(name, sa.Integer, nullable=False, server_default="0") for name in _COUNTED),
+    )
+
+
+def _create_report_tables() -> None:
+    op.create_table(
+        "reports",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        *_required(sa.String(64), "digest"),
+        *_required(sa.Text, "accession", "accession_key"),
+        *_required(sa.JSON, "patients", "labels"),
+        *_required(sa.String(16), "source", "fit"),
+        *_required(sa.Double, "received_at"),
+        *_optional(sa.Double, "signed_at"),
+        *_required(sa.Boolean, "whole"),
+    )
+    op.create_table(
+        "comparisons",
+        sa.Column("image_id", _ID, primary_key=True),
+        *_required(_ID, "case_id"),
+        *_required(sa.String(16), "role", "urgency"),
+        *_required(sa.Double, "at"),
+        *_required(sa.Text, "device"),
+        *_required(sa.JSON, "cells", "disputes"),
+        *_optional(sa.Double, "wait_seconds"),
+        *_optional(sa.String(16), "dispute"),
+    )
+    op.create_table(
+        "comparison_tallies",
+        sa.Column("month", sa.Integer, primary_key=True),
+        sa.Column("device", sa.Text, primary_key=True),
+        sa.Column("finding", sa.Text, primary_key=True),
+        *(
+            sa.Column(name, sa.Integer, nullable=False, server_default="0")
+            for name in ("caught", "missed", "false_alarm", "cleared")
+        ),
     )
 
 
