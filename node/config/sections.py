@@ -47,6 +47,8 @@ class NodeSettings(Strict):
     """Further senders wait their turn."""
     idle_seconds: Seconds = 60
     """A sender that is silent for this long is disconnected."""
+    log_protocol_of: str | None = None
+    """One peer's AE title or IP address. Its DICOM messages are logged, with no identifiers."""
     tls: ServerTls | None = None
 
 
