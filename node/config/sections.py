@@ -9,9 +9,12 @@ from dicom_out.options import ResultOptions
 from node.config.cluster import ClusterSettings
 from node.config.console import ConsoleSettings
 from node.config.destinations import AnyDestination, DicomDestination, Resolved, SenderDestination
+from node.config.priors import PriorSettings
+from node.config.reconcile import ReconcileSettings
 from node.config.reports import ReportSettings
 from node.config.tls import ClientTls, ServerTls
 from node.config.values import AeTitle, Host, Port, Seconds
+from pipeline.base.errors import SettingsError
 from pipeline.base.settings import LocalPath, Strict
 from pipeline.triage_settings import TriageSettings
 
@@ -106,6 +109,8 @@ class Config(Strict):
     node: NodeSettings = Field(default={}, validate_default=True)
     triage: TriageSettings = TriageSettings()
     results: ResultOptions = ResultOptions()
+    priors: PriorSettings = PriorSettings()
+    reconcile: ReconcileSettings | None = None
     console: ConsoleSettings | None = None
     watch: WatchSettings | None = None
     reports: ReportSettings = ReportSettings()
@@ -142,6 +147,27 @@ class Config(Strict):
                     DicomDestination.model_construct(**dict(destination) | dict(peer) | own)
                 )
         return resolved
+
+    def pacs(self, name: str | None, setting: str) -> DicomDestination:
+        """The archive to query. `setting` is where the user names it."""
+        known = [d for d in self.destinations if d.kind == "dicom"]
+        if len(chosen := [d for d in known if name in (None, d.name)]) != 1:
+            raise SettingsError(
+                f'{setting} must name the PACS, as one destination of kind "dicom"; '
+                f"the config has {', '.join(d.name for d in known) or 'none'}"
+            )
+        return chosen[0]
+
+    @model_validator(mode="after")
+    def _names_its_pacs(self) -> Self:
+        try:
+            if self.priors.fetch_from is not None:
+                self.pacs(self.priors.fetch_from, "priors.fetch_from")
+            if self.reconcile:
+                self.pacs(self.reconcile.source, "reconcile.source")
+        except SettingsError as error:
+            raise ValueError(str(error)) from error
+        return self
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:

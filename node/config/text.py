@@ -13,6 +13,8 @@ from node.config import destinations, tls
 from node.config import sections as config
 from node.config.cluster import ClusterSettings
 from node.config.console import ConsoleSettings
+from node.config.priors import LowerRule, PriorSettings
+from node.config.reconcile import ReconcileSettings
 from node.config.reports import ReportSettings
 from pipeline.base import product
 from pipeline.explain.settings import ExplainSettings
@@ -110,6 +112,9 @@ SECTIONS = (
     Section("[triage.vlm]", VlmSettings, in_starter=False),
     Section("[results]", ResultOptions),
     Section("[results.prefixes]", Prefixes, in_starter=False),
+    Section("[priors]", PriorSettings, in_starter=False),
+    Section("[[priors.lower]]", LowerRule, in_starter=False),
+    Section("[reconcile]", ReconcileSettings, in_starter=False),
     Section("[cluster]", ClusterSettings, in_starter=False),
     Section("[retry]", config.RetrySettings, in_starter=False),
 )

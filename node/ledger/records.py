@@ -1,7 +1,7 @@
 """A run as the rest of the node reads it: with its image, study, patient and assessments."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -21,9 +21,22 @@ from node.ledger.tables import (
     runs,
     studies,
 )
+from pipeline.base.change import Change
 from pipeline.base.verdict import Cause, Outcome, Screening, Status, Urgency, Verdict
 
 _CHUNK = 1000
+
+
+@dataclass(frozen=True)
+class ChangeRecord:
+    """How a positive compares with the patient's priors, as far as the ledger knows today."""
+
+    change: Change
+    prior_taken_at: float | None
+    """None with no prior, and once the identifiers have been deleted."""
+    prior_probability: float | None
+    lowered: bool
+    """The finding was sent one step below its usual urgency."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,8 @@ class RunRecord:
     urgency: Urgency | None
     verdicts: Mapping[str, Verdict]
     """For each chosen finding: its assessment, or why the image was not judged."""
+    changes: Mapping[str, ChangeRecord]
+    """For each positive finding, unless an earlier release judged it."""
     first_finding: str | None
     lead_finding: str | None
     bundle: str | None
@@ -116,13 +131,11 @@ RECORDS: sa.Select[Any] = sa.select(
 def load(db: sa.Connection, query: sa.Select[Any]) -> list[RunRecord]:
     rows = db.execute(query).all()
     judged = [row.id for row in rows if row.screening == Status.JUDGED]
-    made: dict[str, dict[str, Verdict]] = defaultdict(dict)
+    made: dict[str, list[sa.Row[Any]]] = defaultdict(list)
     for start in range(0, len(judged), _CHUNK):
         chosen = assessments.c.case_id.in_(judged[start : start + _CHUNK])
         for each in db.execute(assessments.select().where(chosen)):
-            made[each.case_id][each.finding] = Verdict(
-                Outcome(each.outcome), Cause(each.cause), each.reason, each.label, each.probability
-            )
+            made[each.case_id].append(each)
     return [_record(row, made[row.id]) for row in rows]
 
 
@@ -146,7 +159,16 @@ def finished_runs(engine: sa.Engine) -> list[RunRecord]:
     return read(engine, RECORDS.where(runs.c.state == RunState.DONE).order_by(runs.c.queued_at))
 
 
-def _record(row: sa.Row[Any], assessed: Mapping[str, Verdict]) -> RunRecord:
+def _change(made: sa.Row[Any], taken_at: float | None) -> ChangeRecord:
+    prior = None if taken_at is None or made.prior_age is None else taken_at - made.prior_age
+    return ChangeRecord(Change(made.change), prior, made.prior_probability, bool(made.lowered))
+
+
+def _record(row: sa.Row[Any], made: Sequence[sa.Row[Any]]) -> RunRecord:
+    assessed = {
+        a.finding: Verdict(Outcome(a.outcome), Cause(a.cause), a.reason, a.label, a.probability)
+        for a in made
+    }
     screening = row.screening and Screening(Status(row.screening), Cause(row.cause), row.reason)
     values = {name: value for name, value in row._mapping.items() if name in _NAMES}
     values |= {
@@ -156,5 +178,6 @@ def _record(row: sa.Row[Any], assessed: Mapping[str, Verdict]) -> RunRecord:
         "screening": screening,
         "urgency": row.urgency and Urgency(row.urgency),
         "verdicts": {key: screening.stopped or assessed[key] for key in row.findings or ()},
+        "changes": {each.finding: _change(each, row.taken_at) for each in made if each.change},
     }
     return RunRecord(**values)

@@ -169,6 +169,11 @@ assessments = sa.Table(
     sa.Column("reason", sa.Text, nullable=False),
     sa.Column("label", sa.Boolean),
     sa.Column("probability", sa.Double),
+    # Of a positive. A prior that arrives late, or is replaced, corrects these three.
+    sa.Column("change", sa.String(16)),
+    sa.Column("prior_age", sa.Double),  # seconds, so that no date outlives the identifiers
+    sa.Column("prior_probability", sa.Double),
+    sa.Column("lowered", sa.Boolean),  # it was sent one step lower, as a known finding
 )
 
 deliveries = sa.Table(

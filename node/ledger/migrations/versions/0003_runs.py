@@ -122,7 +122,9 @@ def _create_tables() -> None:
         *_required(sa.String(32), "cause"),
         *_required(sa.Text, "reason"),
         *_optional(sa.Boolean, "label"),
-        *_optional(sa.Double, "probability"),
+        *_optional(sa.Double, "probability", "prior_age", "prior_probability"),
+        *_optional(sa.String(16), "change"),
+        *_optional(sa.Boolean, "lowered"),
     )
     op.create_table(
         "labels",
