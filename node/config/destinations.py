@@ -35,6 +35,10 @@ class Remote(Destination):
 class Archive(Remote):
     objects: tuple[Kind, ...] = tuple(Kind)
     """The objects that it is sent."""
+    retract: bool = False
+    """When a result that it has is replaced, send a rejection note that names the old objects."""
+    hides_rejected: bool = False
+    """It hides what a rejection note names. Then nobody is asked to remove that by hand."""
 
 
 class StoreArchive(Archive):
@@ -104,11 +108,13 @@ class Hl7Destination(Remote):
     max_film_age_hours: float = Field(default=24, gt=0, le=10**6)
     """An older film gets no alert."""
     max_wait_seconds: Seconds = 3600
-    """An alert that could not be sent this soon after the image arrived is withheld."""
+    """An alert that could not be sent this soon after the image arrived is reported as missed."""
     surge_abstains: int = Field(default=10, ge=1)
     """More abstains than this within `surge_seconds` are a surge, if they are most of the verdicts."""
     surge_seconds: Seconds = 3600
     """During a surge, abstains get no alert. Positives still do."""
+    retract: bool = True
+    """When a result that it was alerted to is replaced, send a correction."""
     character_set: Literal["UNICODE UTF-8", "8859/1", "ASCII"] = "UNICODE UTF-8"
     """MSH-18."""
     order_priority: bool = False

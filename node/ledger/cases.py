@@ -44,6 +44,8 @@ class Planned:
     item: str
     state: DeliveryState = DeliveryState.PENDING
     detail: str = ""
+    object_uid: str | None = None
+    checksums: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Completion:
     measurements: Mapping[str, Any] | None = None
     fault: str = ""
     """A fault of the node that has cost it its report."""
+    retracting: Collection[str] = ()
+    """The destinations that are told when this run replaces a result that they have."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +156,7 @@ class Cases:
             if run.superseded_by:  # an earlier release superseded at intake
                 cancel_undelivered(db, now, run.id, run.superseded_by)
             else:
-                settle_copies(db, now, run)
+                settle_copies(db, now, run, completion.retracting)
             if run.id == run.image_id:  # last, since every worker wants these rows
                 tallies.count(db, run)
         return True

@@ -5,7 +5,7 @@ the same film if they have the same pixels, or belong to the same study of the s
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum
 
 import sqlalchemy as sa
@@ -109,7 +109,9 @@ def current_copies(
     return load(db, query.limit(_NEWEST))
 
 
-def settle_copies(db: sa.Connection, now: float, run: RunRecord) -> None:
+def settle_copies(
+    db: sa.Connection, now: float, run: RunRecord, retracting: Collection[str] = ()
+) -> None:
     """Once `run` has its result: it replaces earlier copies, or a later copy replaces it."""
     copies = [c for c in current_copies(db, run.instance_uid, run.role, run.image_id) if c != run]
     earlier = [copy for copy in copies if copy.queued_at <= run.queued_at]

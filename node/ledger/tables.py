@@ -40,9 +40,13 @@ class DeliveryState(StrEnum):
     WITHHELD = "withheld"
     """It is never to be sent."""
     CANCELLED = "cancelled"
+    UNCONFIRMED = "unconfirmed"
+    """It was cancelled after a try that got no clear answer, so it counts as sent."""
 
 
 UNDELIVERED = (DeliveryState.PENDING, DeliveryState.PARKED)
+WHOLE_CASE, ALERT, RETRACTION = "case", "alert", "retraction"
+"""The items that are delivered, beside the kinds of DICOM object."""
 
 
 class Kept(StrEnum):
@@ -190,8 +194,31 @@ deliveries = sa.Table(
     sa.Column("due_at", sa.Double, nullable=False),
     sa.Column("settled_at", sa.Double),
     sa.Column("detail", sa.Text, nullable=False),
+    sa.Column("noted_at", sa.Double),  # when `detail` and `due_at` were last set by a try
+    sa.Column("offered_at", sa.Double),  # of the first try that may have reached the destination
+    sa.Column("object_uid", sa.Text),
+    sa.Column("checksums", sa.JSON(none_as_null=True)),  # SHA-256 of its files, by name
     sa.UniqueConstraint("case_id", "destination", "item", name="uq_deliveries_item"),
     sa.Index("ix_deliveries_queue", "state", "destination", "due_at"),
+)
+
+# A replaced run whose results had gone out to a destination.
+removals = sa.Table(
+    "removals",
+    metadata,
+    sa.Column("case_id", sa.ForeignKey("runs.id"), primary_key=True),
+    sa.Column("destination", sa.Text, primary_key=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("done_at", sa.Double, index=True),
+)
+
+# With several hosts: which of them sends to a destination now.
+leases = sa.Table(
+    "leases",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("holder", _ID, nullable=False),
+    sa.Column("renewed_at", sa.Double, nullable=False),  # by the database's clock
 )
 
 # The latest label from each source. The audit record has a reader's earlier ones.

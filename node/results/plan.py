@@ -53,6 +53,15 @@ def plan_deliveries(
             yield Planned(name, item, state, detail)
 
 
+def retracting(config: Config) -> list[str]:
+    """The destinations that are told when a result that they have is replaced."""
+    return [
+        destination.name
+        for destination in config.resolved_destinations
+        if not isinstance(destination, FolderDestination) and destination.retract
+    ]
+
+
 def _items(destination: AnyDestination, files: Collection[str]) -> list[str]:
     if isinstance(destination, FolderDestination):
         return [WHOLE_CASE]

@@ -15,7 +15,7 @@ from node.ledger.records import RunRecord, get_run
 from node.ledger.tables import Role
 from node.logs import about, with_frames
 from node.results.files import case_files
-from node.results.plan import plan_deliveries
+from node.results.plan import plan_deliveries, retracting
 from node.storage.durable import write_folder
 from node.storage.spool import Spool
 from node.workers import faults, lineage
@@ -97,6 +97,7 @@ class Worker:
             outbox=list(plan_deliveries(self._config, record, run, files, fault)),
             role=record.role,
             fault=fault,
+            retracting=retracting(self._config),
         )
         if not self._cases.finish(lease, completion):
             log.warning("its lease had passed to another worker", extra=about(run.id))

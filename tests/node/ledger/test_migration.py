@@ -58,7 +58,8 @@ def test_the_releases_folder_opens_whole_and_its_work_goes_on(release, tmp_path,
             tmp_path, pacs(kept.port), cluster=cluster, console={}, triage={"bundle": bundle}
         )
         node = Rig(settings, Pipeline(settings.triage))
-        assert everything(node.ledger, "deliveries", "events") == before
+        moved, events = everything(node.ledger, "deliveries", "events")
+        assert [[row[: len(before[0][0])] for row in moved], events] == before
         with node.ledger.connect() as db:
             assert compare_metadata(MigrationContext.configure(db), metadata) == []
         run = {name: get_run(node.ledger, case_id) for name, case_id in cases.items()}

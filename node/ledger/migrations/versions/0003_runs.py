@@ -54,6 +54,7 @@ def upgrade() -> None:
     progress = copy_cases(db, Spool(context.config.attributes["data_dir"]))
     progress("moving the deliveries")
     _point_deliveries_at_runs()
+    _track_what_went_out()
     progress("removing the old tables")
     for table in ("reviews", "results", "cases"):
         op.drop_table(table)
@@ -188,3 +189,30 @@ def _point_deliveries_at_runs() -> None:
     with op.batch_alter_table("deliveries", naming_convention={"fk": name}) as table:
         table.drop_constraint(name, type_="foreignkey")
         table.create_foreign_key(name, "runs", ["case_id"], ["id"])
+
+
+def _track_what_went_out() -> None:
+    for column in (
+        *_optional(sa.Double, "noted_at", "offered_at"),
+        *_optional(sa.Text, "object_uid"),
+        *_optional(sa.JSON(none_as_null=True), "checksums"),
+    ):
+        op.add_column("deliveries", column)
+    # A failure that was no refusal may have been an answer that came too late.
+    op.execute(
+        "UPDATE deliveries SET offered_at = due_at "
+        "WHERE state IN ('pending', 'parked') AND failures > refusals"
+    )
+    op.create_table(
+        "removals",
+        sa.Column("case_id", _ID, sa.ForeignKey("runs.id"), primary_key=True),
+        sa.Column("destination", sa.Text, primary_key=True),
+        *_required(sa.Double, "at"),
+        sa.Column("done_at", sa.Double, index=True),
+    )
+    op.create_table(
+        "leases",
+        sa.Column("name", sa.Text, primary_key=True),
+        *_required(_ID, "holder"),
+        *_required(sa.Double, "renewed_at"),
+    )
