@@ -20,9 +20,9 @@ def label_reports(
 ) -> None:
     """Derive labels from radiology reports. The labels are machine-made, and English only."""
     from node.config.report_phrases import ReportPhrases, load_phrases
-    from node.labels.reports.labeller import MACHINE_MADE
     from node.labels.reports.table import as_csv, label_table
     from node.labels.reports.vocabulary import FINDINGS
+    from pipeline.datasets.labels import MACHINE_MADE
 
     if out.exists() and any(out.samefile(path) for path in (table, phrases) if path):
         raise SettingsError(f"{out}: is an input, and would be lost; give --out another name")

@@ -44,8 +44,8 @@ class ReportSettings(Strict):
     """A report does not label a film whose patient ID has another issuer than PID-3.4 names."""
     phrases: LocalPath | None = None
     """A TOML file of your site's own phrases."""
-    min_sensitivity: _Limits = {}
+    min_sensitivity: _Limits = Field(default={})
     """By finding, such as `{ edema = 0.85 }`. A sensitivity that is clearly lower is an alert."""
-    max_false_alarms: _Limits = {}
+    max_false_alarms: _Limits = Field(default={})
     """By finding, the share of the studies without it that may be flagged before an alert."""
     tls: ServerTls | None = None

@@ -2,11 +2,11 @@
 
 import csv
 import io
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from node.ledger.labels import Review, ReviewedImage
+from pipeline.datasets.formulas import inert
 from pipeline.datasets.labels import REVIEW_HEADING
 
 _HEADINGS = (
@@ -23,7 +23,7 @@ def review_table(reviewed: Sequence[ReviewedImage]) -> bytes:
     """
     findings = sorted({finding for image in reviewed for finding in image.reviews})
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL)
-    writer.writerow(map(_inert, (*_HEADINGS, *findings)))
+    writer.writerow(map(inert, (*_HEADINGS, *findings)))
     for image in reviewed:
         run, first = image.run, image.run.first_verdict
         latest = max(image.reviews.values(), key=lambda review: review.at)
@@ -42,7 +42,7 @@ def review_table(reviewed: Sequence[ReviewedImage]) -> bytes:
             run.first_finding or "",
             *(_label(image.reviews.get(finding)) for finding in findings),
         )
-        writer.writerow(map(_inert, cells))
+        writer.writerow(map(inert, cells))
     return text.getvalue().encode("utf-8-sig")
 
 
@@ -50,6 +50,4 @@ def _label(review: Review | None) -> str:
     return "" if review is None or review.label is None else str(int(review.label))
 
 
-def _inert(cell: str) -> str:
-    """A formula can also start after a separator that another locale splits at."""
-    return re.sub(r'(^|[;,\t\r\n])(?=[\s"]*[=+@＝＋－＠-])', r"\1'", cell)
+_inert = inert  # its old name, which export.py imports

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from pipeline.base.errors import DataError
 from pipeline.datasets.tables import Row, fold, read_table
-from pipeline.datasets.truth import LABEL, TruthReader, label_columns, whole_number
+from pipeline.datasets.truth import LABEL, LABEL_FINDING, TruthReader, label_columns, whole_number
 from pipeline.ingest.sources import find_files
 from pipeline.models.manifest import Finding
 
@@ -28,6 +28,10 @@ BIASED_SAMPLE = (
     "Reviewed cases are a biased sample: readers mostly see the doubtful films, and see the node's "
     "answer first. Figures from them do not hold for all films."
 )
+MACHINE_MADE = (
+    "Labels from reports are machine-made, by rules that read English only. "
+    "Check a sample against the reports."
+)
 _COLUMNS = {
     "patient": PATIENT_HEADINGS,
     "view": ("view", "View Position"),
@@ -36,6 +40,7 @@ _COLUMNS = {
     "split": ("split",),
     "device": ("device", "Station Name"),
     "review": (REVIEW_HEADING,),
+    LABEL_FINDING: (LABEL_FINDING,),
 }
 _SPOILT_CELL = re.compile(r"\d[.,]\d+e\+\d+|#[a-z0/]+[!?]|#n/a|nan")
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|dcm|dicom)$")
@@ -60,6 +65,8 @@ class Example:
     """False if a node found it unreadable, or no frontal chest."""
     reviewed: bool = False
     """The label is a reader's review of the node's answer."""
+    machine_made: bool = False
+    """Rules derived a label of it from a radiologist's report."""
 
 
 class ImageFolder:
@@ -96,7 +103,8 @@ def read_labels(
 ) -> list[Example]:
     """The table's images in the order of their paths, so that row order changes no result.
 
-    A single label column of 1 and 0 is about the first of `findings`.
+    A single label column of 1 and 0 is about the finding that a `label_finding` column names,
+    or else about the first of `findings`.
     """
     rows = _labelled_rows(table, {"image": IMAGE_HEADINGS}, ("image", "patient"), findings)
     folder = ImageFolder(images)
@@ -136,7 +144,8 @@ def _labelled_rows(
     one_column = labels.keys() & rows[0].cells.keys() == {LABEL}
     for row in rows:
         truth, listed = read_truth(row)
-        if not truth and one_column and not row.cells.get("review"):  # a reader may not tell
+        unsaid = not (row.cells.get(LABEL) or row.cells.get("review"))  # a reader may not tell
+        if one_column and unsaid:
             raise DataError(f"{row.where}: the label is empty")
         if truth:
             for column in required:
@@ -144,7 +153,8 @@ def _labelled_rows(
                     raise DataError(f"{row.where}: the {column} is empty")
             labelled.append((row, _example(row, truth, listed)))
     if not labelled:
-        raise DataError(f"{table}: no row in it has a label")
+        wanted = " or ".join(finding.key for finding in findings)
+        raise DataError(f"{table}: no row in it has a label for {wanted}")
     return labelled
 
 
@@ -202,4 +212,8 @@ def positive_patients(examples: Iterable[Example]) -> dict[str, int]:
 
 def caveat(examples: Iterable[Example]) -> str:
     """What must stand beside any figure from these."""
-    return BIASED_SAMPLE if any(example.reviewed for example in examples) else ""
+    said = {BIASED_SAMPLE: False, MACHINE_MADE: False}
+    for example in examples:
+        said[BIASED_SAMPLE] |= example.reviewed
+        said[MACHINE_MADE] |= example.machine_made
+    return " ".join(words for words, applies in said.items() if applies)

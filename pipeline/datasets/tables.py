@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pipeline.base.errors import DataError
 from pipeline.datasets import workbooks
+from pipeline.datasets.formulas import restored
 
 MAX_TABLE_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
@@ -106,7 +107,7 @@ def read_list(path: Path, column: str) -> list[Row]:
         values = [value for cell in cells if (value := cell.strip().strip('"').strip())]
         if len(values) > 1:
             raise DataError(f'{where}: has more than one value, and no header row names "{column}"')
-        rows += [Row(where, {column: value}) for value in values]
+        rows += [Row(where, {column: restored(value)}) for value in values]
     if not rows:
         raise DataError(f"{path}: is empty")
     return rows
@@ -188,7 +189,7 @@ def _rows(lines: Iterator[Line], search: _HeaderSearch) -> list[Row]:
             raise DataError(f'{where}: two columns could be "{name}"; keep one')
     rows = []
     for where, raw in lines:
-        cells = [cell.strip() for cell in raw]
+        cells = [restored(cell.strip()) for cell in raw]
         if not any(cells) or search.names(cells) == header:
             continue
         if any(cells[len(header) :]):

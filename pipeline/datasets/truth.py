@@ -10,6 +10,8 @@ from pipeline.datasets.tables import Row, fold
 from pipeline.models.manifest import Finding
 
 LABEL = "label"
+LABEL_FINDING = "label_finding"
+"""A column that names the finding which a 1 or 0 under `LABEL` is about."""
 _LABEL_HEADINGS = ("label", "Finding Labels", "labels", "finding", "findings")
 _ANSWERS = {
     **dict.fromkeys(("1", "true", "yes", "y", "positive", "pos", "present"), True),
@@ -62,7 +64,9 @@ class TruthReader:
         if not (label := row.cells.get(LABEL)):
             return {}, None
         if (answer := _answer(label)) is not None:
-            return {self._findings[0].key: answer}, None
+            named = row.cells.get(LABEL_FINDING)
+            key = self._keys.get(fold(named)) if named else self._findings[0].key
+            return {key: answer} if key else {}, None
         if not (self._has_lists and _is_a_list_of_findings(label)):
             raise DataError(
                 f"{row.where}: the label {label[:80]!r} is unclear. Use 1 and 0, yes and no, or "

@@ -13,10 +13,6 @@ from node.labels.reports.vocabulary import FINDINGS
 from node.labels.reports.words import is_english, is_foreign, words_of
 
 MAX_REPORT_CHARACTERS = 50_000
-MACHINE_MADE = (
-    "These labels are machine-made, by rules that read English only. "
-    "Check a sample against the reports."
-)
 _BUILT_IN = ReportPhrases()
 
 

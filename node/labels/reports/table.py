@@ -8,8 +8,8 @@ from pathlib import Path
 from node.config.report_phrases import ReportPhrases
 from node.labels.reports.labeller import ReportLabel, label_report
 from node.labels.reports.vocabulary import FINDINGS
-from node.labels.review_table import _inert
 from pipeline.base.errors import DataError
+from pipeline.datasets.formulas import inert
 from pipeline.datasets.labels import ACCESSION_HEADINGS
 from pipeline.datasets.tables import fold, read_table
 
@@ -46,5 +46,5 @@ def as_csv(studies: Mapping[str, Mapping[str, ReportLabel]]) -> bytes:
     writer.writerow(("accession", *FINDINGS))
     for number, labels in studies.items():
         values = (labels[finding].value for finding in FINDINGS)
-        writer.writerow((_inert(number), *("" if v is None else int(v) for v in values)))
+        writer.writerow((inert(number), *("" if v is None else int(v) for v in values)))
     return text.getvalue().encode("utf-8-sig")
