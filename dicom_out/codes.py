@@ -48,6 +48,12 @@ DISTANCE = Code("DISTANCE", PRIVATE_SCHEME, "Radiomics distance from the referen
 DISTANCE_LIMIT = Code("DISTANCE_LIMIT", PRIVATE_SCHEME, "Out-of-distribution threshold")
 CTR = Code("CTR", PRIVATE_SCHEME, "Cardiothoracic ratio")
 LWI = Code("LWI", PRIVATE_SCHEME, "Lung whiteness index (experimental)")
+CHANGE = Code("CHANGE", PRIVATE_SCHEME, "Comparison with the prior")
+NEW = Code("NEW", PRIVATE_SCHEME, "Not flagged on a prior")
+KNOWN = Code("KNOWN", PRIVATE_SCHEME, "Also flagged on a prior")
+NO_PRIOR = Code("NO_PRIOR", PRIVATE_SCHEME, "No prior")
+PRIOR_DATE = Code("PRIOR_DATE", PRIVATE_SCHEME, "Date of the prior")
+PRIOR_PROBABILITY = Code("PRIOR_PROB", PRIVATE_SCHEME, "Probability on the prior")
 STEPS = Code("STEPS", PRIVATE_SCHEME, "Steps taken")
 
 

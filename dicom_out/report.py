@@ -1,5 +1,7 @@
 """The Structured Report: TID 1500, with a TID 1501 measurement group for each finding."""
 
+from datetime import timedelta
+
 from highdicom import sr
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
@@ -9,12 +11,15 @@ from dicom_out.description import prefix
 from dicom_out.options import Kind
 from dicom_out.series import Subject, as_ascii, finish, observer, says_ap, series_arguments
 from pipeline.base import product
+from pipeline.base.change import Change
 from pipeline.base.verdict import Cause, Outcome, Verdict
+from pipeline.ingest.header import taken_at
 from pipeline.models.manifest import Finding
 from pipeline.results import captions
 from pipeline.results.run import Run
 
 _CONTAINS = sr.RelationshipTypeValues.CONTAINS
+_CHANGES = {Change.NEW: codes.NEW, Change.KNOWN: codes.KNOWN, Change.NO_PRIOR: codes.NO_PRIOR}
 
 
 def build_report(subject: Subject) -> Dataset:
@@ -75,6 +80,8 @@ def _group(subject: Subject, finding: Finding) -> sr.MeasurementsAndQualitativeE
     verdict = run.first_verdict if is_first else run.verdicts[key]
     parameters = [f"bundle {setup.bundle}", f"router {setup.router}", f"mode {setup.mode}"]
     evaluations = _evaluations(finding, verdict, assessed=key in run.assessments)
+    if compared := run.comparisons.get(key):
+        evaluations.append((codes.CHANGE, _CHANGES[compared.change]))
     group = sr.MeasurementsAndQualitativeEvaluations(
         tracking_identifier=sr.TrackingIdentifier(
             subject.uid("tracking", key), f"case {run.id}" + ("" if is_first else f" {key}")
@@ -92,6 +99,9 @@ def _group(subject: Subject, finding: Finding) -> sr.MeasurementsAndQualitativeE
         texts.append((codes.STEPS, ", ".join(steps)))
     for name, text in texts:
         group[0].ContentSequence.append(sr.TextContentItem(name, as_ascii(text), _CONTAINS))
+    if compared and compared.prior and (taken := taken_at(subject.source)):
+        day = (taken - timedelta(seconds=compared.prior.age_seconds)).date()
+        group[0].ContentSequence.append(sr.DateContentItem(codes.PRIOR_DATE, day, _CONTAINS))
     return group
 
 
@@ -115,6 +125,8 @@ def _measurements(run: Run, key: str, verdict: Verdict) -> list[sr.Measurement]:
         ]
     if key == captions.CARDIOMEGALY:
         values.append((codes.CTR, run.ctr, codes.RATIO))
+    if (compared := run.comparisons.get(key)) and compared.prior:
+        values.append((codes.PRIOR_PROBABILITY, compared.prior.probability, codes.NO_UNITS))
     return [
         sr.Measurement(name, round(value, 4), unit)
         for name, value, unit in values

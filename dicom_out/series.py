@@ -1,7 +1,7 @@
 """What all our objects carry: their UIDs, their maker, and the tags that a worklist can hook."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -49,9 +49,14 @@ class Subject:
     def headed_text(self) -> str:
         return f"{prefix(self.run, self.options)}. {self.text}"
 
+    @cached_property
+    def without_priors(self) -> "Subject":
+        """UIDs follow from this. When work is redone, other priors may have come or gone."""
+        return replace(self, run=replace(self.run, comparisons={}))
+
     def uid(self, *purpose: str) -> str:
         """The same seed and the same statement give the same UID, and nothing else does."""
-        return study.derived_uid(self.uid_seed, self._statement, *purpose)
+        return study.derived_uid(self.uid_seed, self.without_priors._statement, *purpose)
 
     @cached_property
     def _statement(self) -> str:
@@ -83,8 +88,8 @@ def says_ap(source: Dataset | None) -> bool:
 def series_arguments(subject: Subject, kind: Kind) -> dict[str, Any]:
     options = subject.options
     number = options.first_series_number + list(Kind).index(kind)
-    description = series_description(subject.run, options, kind)
-    series = [options.sop_class(kind), str(number), description]
+    usual = series_description(subject.without_priors.run, options, kind)
+    series = [options.sop_class(kind), str(number), usual]
     if kind is Kind.IMAGE and not options.heat_map:
         series.append("no heat map")
     return {
@@ -95,7 +100,7 @@ def series_arguments(subject: Subject, kind: Kind) -> dict[str, Any]:
         "manufacturer": product.NAME,
         "manufacturer_model_name": product.NAME,
         "software_versions": _versions(subject.run),
-        "series_description": description,
+        "series_description": series_description(subject.run, options, kind),
     }
 
 

@@ -3,24 +3,28 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from pipeline.advisers import Advisers
+from pipeline.base.change import Change, Comparison, Prior
 from pipeline.base.errors import DataError
 from pipeline.base.settings import from_arguments
 from pipeline.ingest.sources import ImageLike
 from pipeline.language.text import Fault
 from pipeline.models.stored import MAX_BYTES
+from pipeline.results.captions import suspected
+from pipeline.results.run import Run
 from pipeline.results.trace import FORMAT, trace
 from pipeline.routing.evidence import Action, Choice, Evidence, Move, Router
 from pipeline.routing.rules import rule_router
 from pipeline.tools.vlm import Opinion
 from pipeline.triage import Pipeline
 from pipeline.triage_settings import TriageSettings
+from pipeline.urgency import Lowering
 
 TOLERANCE = 1e-4  # processors round differently
 _NOT_RESULTS = (
@@ -60,6 +64,18 @@ class _Step(BaseModel):
 class _Finding(BaseModel):
     urgency_if_positive: str
     steps: list[_Step]
+    change: Change | None = None
+    prior_age_hours: float | None = None
+    prior_probability: float | None = None
+    lowered: bool = False
+
+    @property
+    def comparison(self) -> Comparison:
+        if self.prior_age_hours is None:
+            return Comparison()
+        flagged = self.change is Change.KNOWN
+        prior = Prior(self.prior_age_hours * 3600, flagged, self.prior_probability)
+        return Comparison(prior, standing=flagged and self.lowered)
 
 
 class _Needed(BaseModel):
@@ -90,7 +106,7 @@ def read_trace(path: Path) -> dict[str, Any]:
 def replay(
     stored: Mapping[str, Any], image: ImageLike, settings: TriageSettings
 ) -> list[Difference]:
-    """The trace gives the findings, the mode and the router.
+    """The trace gives the findings, the mode, the router and the priors.
 
     A language model is not asked again: its recorded replies are used.
     """
@@ -106,7 +122,8 @@ def replay(
     )
     explained = stored["explanation"]
     asked_for = explained.get("asked_for", explained.get("in_full", False))
-    again = trace(pipeline.run(image, stored["case_id"], explain=asked_for))
+    run = pipeline.run(image, stored["case_id"], explain=asked_for)
+    again = trace(_with_recorded_priors(run, _Needed.model_validate(stored).findings))
     before, after = dict(_leaves(stored)), dict(_leaves(json.loads(json.dumps(again))))
     # An earlier format has fewer fields, and words its reasons differently.
     current = stored["format"] == FORMAT
@@ -132,6 +149,17 @@ def _as_recorded(stored: Mapping[str, Any], settings: TriageSettings) -> TriageS
         "vlm": None,
     }
     return from_arguments(TriageSettings, **dict(settings) | recorded)
+
+
+def _with_recorded_priors(run: Run, findings: Mapping[str, _Finding]) -> Run:
+    compared = {
+        key: each for key, each in findings.items() if each.change and key in suspected(run)
+    }
+    return replace(
+        run,
+        comparisons={key: each.comparison for key, each in compared.items()},
+        lowering=Lowering(frozenset(key for key, each in compared.items() if each.lowered)),
+    )
 
 
 def _recorded_router(steps: Sequence[Mapping[str, Any]]) -> Router:

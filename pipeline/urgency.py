@@ -1,11 +1,36 @@
 """The one place that decides how far an image moves up the worklist. Senders only translate it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
+from pipeline.base.change import Comparison
 from pipeline.base.verdict import Cause, Outcome, Screening, Urgency
 
 Policy = Mapping[str, Urgency]
 """The urgency of a positive, by finding."""
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """Which known findings the site lowers, for one film's device and sender."""
+
+    named: frozenset[str] = frozenset()
+    all_but_critical: bool = False
+
+
+def lower_known(
+    policy: Policy, comparisons: Mapping[str, Comparison], lowering: Lowering
+) -> Policy:
+    """The policy for one film, with its known findings one step lower where the site asks for that."""
+
+    def adjusted(finding: str, usual: Urgency) -> Urgency:
+        unnamed = lowering.all_but_critical and usual is not Urgency.CRITICAL
+        standing = finding in comparisons and comparisons[finding].standing
+        if standing and (unnamed or finding in lowering.named):
+            return list(Urgency)[max(usual.rank - 1, 0)]
+        return usual
+
+    return {finding: adjusted(finding, usual) for finding, usual in policy.items()}
 
 
 def finding_urgency(outcome: Outcome, if_positive: Urgency) -> Urgency:

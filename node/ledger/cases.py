@@ -7,12 +7,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from node.config.priors import PriorSettings
 from node.ledger import tallies
 from node.ledger.arrivals import Arrival, add_image, add_rerun, lock_instance
 from node.ledger.audit import Event, record
 from node.ledger.backlog import CLAIMABLE_IN_TURN
 from node.ledger.copies import cancel_undelivered, current_copies, settle_copies
 from node.ledger.database import reading
+from node.ledger.priors import settle_changes
 from node.ledger.reading_order import PLACES, unindexed
 from node.ledger.records import RECORDS, RunRecord, load
 from node.ledger.tables import (
@@ -64,6 +66,9 @@ class Completion:
     out_of_distribution: bool | None = None
     pixels_sha256: str | None = None
     measurements: Mapping[str, Any] | None = None
+    lowered: Collection[str] = ()
+    """The known findings that `urgency` counts one step lower."""
+    prior_seconds: float = PriorSettings().window_seconds
     fault: str = ""
     """A fault of the node that has cost it its report."""
     retracting: Collection[str] = ()
@@ -157,6 +162,7 @@ class Cases:
                 cancel_undelivered(db, now, run.id, run.superseded_by)
             else:
                 settle_copies(db, now, run, completion.retracting)
+            settle_changes(db, now, run, completion.prior_seconds, completion.lowered)
             if run.id == run.image_id:  # last, since every worker wants these rows
                 tallies.count(db, run)
         return True

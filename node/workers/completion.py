@@ -24,6 +24,7 @@ def completion_of(run: Run, calibration: Calibration) -> Completion:
         calibration=calibration.name,
         out_of_distribution=run.out_of_distribution,
         pixels_sha256=run.radiograph.digest if run.radiograph else None,
+        lowered=run.lowered,
         measurements=_measurements(run, calibration),
     )
 

@@ -19,6 +19,7 @@ from node.results.plan import plan_deliveries, retracting
 from node.storage.durable import write_folder
 from node.storage.spool import Spool
 from node.workers import faults, lineage
+from node.workers.comparing import with_priors
 from node.workers.completion import completion_of, log_result
 from node.workers.faults import Stage
 from node.workers.judging import as_screened, judge, read_through
@@ -90,12 +91,14 @@ class Worker:
         self._cases.note_image_read(lease)
         earlier = self._cases.earlier_copies(record)
         run = judge(self._pipeline, self._config, lease, record, image, earlier, lost)
+        run = with_priors(self._cases.engine, self._config.priors, record, run)
         files, fault = self._files(lease, run, as_screened(record, run), earlier)
         write_folder(folder := self._spool.results(run.id, lease.attempt), files)
         completion = replace(
             completion_of(run, self._pipeline.calibration),
             outbox=list(plan_deliveries(self._config, record, run, files, fault)),
             role=record.role,
+            prior_seconds=self._config.priors.window_seconds,
             fault=fault,
             retracting=retracting(self._config),
         )

@@ -68,6 +68,29 @@ def probability_line(run: Run, key: str) -> str | None:
     return f"Probability {percent(probability)} (average film at calibration: {usual})."
 
 
+def change_line(run: Run, key: str) -> str | None:
+    """It tells what the node said of the prior, and nothing of how the patient is doing."""
+    if not (compared := run.comparisons.get(key)):
+        return None
+    name = run.setup.findings[key].finding.name
+    if not (prior := compared.prior):
+        return f"No prior: the node had no recent film to compare for {name}."
+    film = f"a film taken {_span(prior.age_seconds)} earlier"
+    if prior.probability is not None:
+        film += f" (probability {percent(prior.probability)})"
+    if not prior.flagged:
+        return f"New: {name} was not flagged on {film}."
+    lowered = f" Its urgency is therefore lowered to {run.policy[key]}."
+    return f"Known: {name} was also flagged on {film}.{lowered if key in run.lowered else ''}"
+
+
+def _span(seconds: float) -> str:
+    hours = seconds / 3600
+    if hours < 1.5:
+        return f"{minutes} minutes" if (minutes := round(seconds / 60)) > 1 else "a minute"
+    return f"{round(hours)} hours" if hours < 48 else f"{round(hours / 24)} days"
+
+
 def reported_ctr(run: Run) -> float | None:
     return run.ctr if CARDIOMEGALY in run.assessments else None
 
@@ -102,7 +125,7 @@ def notes(run: Run) -> list[str]:
 def paragraph(run: Run, *, ap: bool = False) -> str:
     """The whole result, the most urgent finding first."""
     keys = run.ranked if run.assessments else run.ranked[:1]
-    findings = [line for key in keys for line in (reason(run, key), probability_line(run, key))]
+    findings = [line(run, key) for key in keys for line in (reason, probability_line, change_line)]
     return _joined(*findings, ctr_line(run, ap=ap), *notes(run), product.RESEARCH_USE)
 
 
@@ -111,6 +134,7 @@ def finding_paragraph(run: Run, key: str, *, ap: bool) -> str:
     return _joined(
         reason(run, key),
         probability_line(run, key),
+        change_line(run, key),
         ctr_line(run, ap=ap) if key == CARDIOMEGALY else None,
         _origin_line(run, [key]),
         _limits(run),

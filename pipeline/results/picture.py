@@ -72,6 +72,8 @@ def result_picture(
         strips += _table(run)
     else:
         strips.append(text(captions.probability_line(run, lead) or "", 28, INK, bottom=14))
+    changes = filter(None, (captions.change_line(run, key) for key in run.ranked))
+    strips += [text(line, 24, INK, bottom=10) for line in changes]
     if run.radiograph:
         strips += _films(run, run.radiograph.canvas, shown_heat(run) if heat_map else {}, ap)
     strips += [
@@ -83,7 +85,7 @@ def result_picture(
 
 def _look(run: Run, key: str) -> Look | None:
     outcome = run.verdicts[key].outcome
-    urgency = finding_urgency(outcome, run.setup.findings[key].urgency)
+    urgency = finding_urgency(outcome, run.policy[key])
     return _RAISED.get(urgency, _ROUTINE_POSITIVE if outcome is Outcome.POSITIVE else None)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.anatomy.thorax import Thorax
+from pipeline.base.change import Comparison
 from pipeline.base.verdict import Cause, Outcome, Screening, Urgency, Verdict
 from pipeline.explain.lwi import Whiteness
 from pipeline.ingest.radiograph import Radiograph
@@ -17,7 +18,7 @@ from pipeline.routing.evidence import Distribution
 from pipeline.routing.loop import Decision
 from pipeline.signals.reading import Reading
 from pipeline.tools.vlm import Opinion
-from pipeline.urgency import Policy, most_urgent_first, urgency
+from pipeline.urgency import Lowering, Policy, lower_known, most_urgent_first, urgency
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,18 @@ class Run:
     assessments: Mapping[str, Assessment] = field(default_factory=dict)
     """Empty unless the image was judged."""
     explanation: Explanation = field(default_factory=Explanation)
+    comparisons: Mapping[str, Comparison] = field(default_factory=dict)
+    """For each positive. Empty outside a node, where there are no priors to look in."""
+    lowering: Lowering = field(default_factory=Lowering)
+
+    @property
+    def policy(self) -> Policy:
+        """The urgency of a positive on this film, by finding."""
+        return lower_known(self.setup.policy, self.comparisons, self.lowering)
+
+    @property
+    def lowered(self) -> list[str]:
+        return [key for key, now in self.policy.items() if now != self.setup.policy[key]]
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -141,13 +154,13 @@ class Run:
     @property
     def urgency(self) -> Urgency:
         outcomes = {key: each.verdict.outcome for key, each in self.assessments.items()}
-        return urgency(self.screening, outcomes, self.setup.policy)
+        return urgency(self.screening, outcomes, self.policy)
 
     @property
     def ranked(self) -> list[str]:
         """The chosen findings, the most urgent first."""
         outcomes = {key: verdict.outcome for key, verdict in self.verdicts.items()}
-        return most_urgent_first(outcomes, self.setup.policy)
+        return most_urgent_first(outcomes, self.policy)
 
     @property
     def lead(self) -> Verdict:

@@ -13,6 +13,7 @@ from pipeline.results import captions
 from pipeline.results.run import Run
 from pipeline.routing.evidence import Action, member_asked
 from pipeline.routing.loop import Step
+from pipeline.urgency import finding_urgency
 
 FORMAT = 2
 
@@ -25,7 +26,7 @@ def summary(run: Run) -> dict[str, Any]:
         "case_id": run.id,
         "urgency": run.urgency.value,
         "ctr": run.ctr,
-        "findings": {key: _verdict(verdict) for key, verdict in run.verdicts.items()},
+        "findings": {key: _verdict(said) | _change(run, key) for key, said in run.verdicts.items()},
     }
 
 
@@ -90,10 +91,24 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
     }
 
 
+def _change(run: Run, key: str) -> dict[str, Any]:
+    """The prior's age stands for its date, which would identify the patient."""
+    compared = run.comparisons.get(key)
+    prior = compared.prior if compared else None
+    return {
+        "change": compared.change.value if compared else None,
+        "prior_age_hours": prior.age_seconds / 3600 if prior else None,
+        "prior_probability": prior.probability if prior else None,
+        "lowered": key in run.lowered,
+        "urgency": finding_urgency(run.verdicts[key].outcome, run.policy[key]).value,
+    }
+
+
 def _finding(run: Run, key: str) -> dict[str, Any]:
     chosen, verdict, made = run.setup.findings[key], run.verdicts[key], run.assessments.get(key)
     return {
         **_verdict(verdict),
+        **_change(run, key),
         "name": chosen.finding.name,
         "decided_by": verdict.decided_by,
         "urgency_if_positive": chosen.urgency.value,
