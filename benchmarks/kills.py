@@ -1,20 +1,24 @@
-"""SIGKILL at random moments, while senders push images: `python -m benchmarks.kills IMAGES KILLS`."""
+"""SIGKILL at random moments, while senders push images: `python -m benchmarks.kills IMAGES KILLS`.
+
+The bundle is the tests' marked one, so each film's outcome is known beforehand. Half are positive.
+"""
 
 import hashlib
+import importlib
 import os
 import random
+import re
 import signal
 import sys
 import tempfile
 import threading
+import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-import psutil
 from pydicom import Dataset
 
 from benchmarks import data
@@ -26,27 +30,35 @@ from node.ledger.database import existing_ledger
 from node.ledger.records import finished_runs
 
 SENDERS = 4
+_OUTCOMES = ("positive", "negative", "positive", "abstain")
+_MODALITIES = {"negative": ("SR",), "positive": ("SR", "OT", "KO"), "abstain": ("SR", "OT", "KO")}
 _ACTIVITY = r"received|stored at| in \d+\.\d+ s"
+_STARTED = r"the node runs as process (\d+)"
+_READY = r"is ready, as process (\d+)"
 
 
 @dataclass
 class Tally:
-    acknowledged: set[str] = field(default_factory=set)
-    """By study, since each image has its own."""
+    acknowledged: dict[str, str] = field(default_factory=dict)
+    """The outcome that each study's one image must get."""
     results: dict[tuple[str, str], set[str]] = field(default_factory=lambda: defaultdict(set))
     """The hashes of what the archive got, by study and modality."""
     copies: int = 0
     kills: Counter[str] = field(default_factory=Counter)
     outcomes: Counter[str] = field(default_factory=Counter)
+    wrong: int = 0
+    """Images whose recorded outcome is not the one that they were marked for."""
+    seconds: float = 0
+    """From the first kill's turn to the last result."""
     stopped_cleanly: bool = False
 
     @property
-    def lost(self) -> set[str]:
-        """A raised study also needs its image and its note."""
-        raised = {study for study, modality in self.results if modality != "SR"}
-        wanted = {(study, modality) for study in raised for modality in ("OT", "KO")}
-        wanted |= {(study, "SR") for study in self.acknowledged}
-        return {study for study, _ in wanted - self.results.keys()}
+    def lost(self) -> set[tuple[str, str]]:
+        """Each report, picture and note that the archive should have, and has not."""
+        wanted = {
+            (s, kind) for s, outcome in self.acknowledged.items() for kind in _MODALITIES[outcome]
+        }
+        return wanted - self.results.keys()
 
     @property
     def with_two_results(self) -> set[str]:
@@ -57,47 +69,52 @@ def run(folder: Path, images: int, kills: int, seed: int = 0) -> Tally:
     tally, port, rng = Tally(), free_port(), random.Random(seed)
     # Images are let go between the kills, so that every kill finds work in hand.
     permits, given_up, pixels = threading.Semaphore(0), threading.Event(), chest(460, 488)
+    bundles = importlib.import_module("tests.support.bundles")  # tests have no type annotations
 
     def store(result: Dataset) -> int:
         tally.copies += 1
-        content = f"{result.SOPInstanceUID} {result.SeriesDescription}".encode() + result.get(
-            "PixelData", b""
-        )
-        tally.results[result.StudyInstanceUID, result.Modality].add(
-            hashlib.sha256(content).hexdigest()
-        )
+        named = f"{result.SOPInstanceUID} {result.SeriesDescription}".encode()
+        digest = hashlib.sha256(named + result.get("PixelData", b"")).hexdigest()
+        tally.results[result.StudyInstanceUID, result.Modality].add(digest)
         return 0
 
     def send(number: int) -> None:
         permits.acquire()
-        film = np.ascontiguousarray(np.rot90(pixels, 2) if number % 4 == 0 else pixels)
-        image = wrap_as_dx(film, BodyPartExamined="CHEST", ViewPosition="PA")
+        outcome = _OUTCOMES[number % len(_OUTCOMES)]
+        film = bundles.marked(pixels, edema=outcome)
+        image = wrap_as_dx(
+            film, BodyPartExamined="CHEST", ViewPosition="PA", PatientID=f"P{number}"
+        )
         while not given_up.is_set():
             with suppress(OSError, RuntimeError):
                 if push(image, port) == 0:
-                    tally.acknowledged.add(image.StudyInstanceUID)
+                    tally.acknowledged[image.StudyInstanceUID] = outcome
                     return
             given_up.wait(0.2)  # as a modality retries
 
     with running_archive(store) as pacs, ThreadPoolExecutor(SENDERS) as senders:
-        config = write_config(folder, port, pacs)
-        node, sending = Served(config), [senders.submit(send, number) for number in range(images)]
+        # No film is to blame for these deaths, so none may end as not assessed.
+        more = f'max_attempts = {kills + 1}\n[triage]\nbundle = "bundle"\n'
+        config = write_config(folder, port, pacs, more)
+        bundles.write_marked_bundle(folder / "bundle")
+        node = Served(config, "benchmarks.preloaded")
+        sending = [senders.submit(send, number) for number in range(images)]
         try:
+            assert node.wait_for(_READY), "".join(node.lines)
+            started, killer = time.monotonic(), _Killer(node, rng)
             for turn in range(kills):
-                node = _kill_once(
-                    node,
-                    config,
-                    rng,
-                    tally,
-                    permits,
-                    images * (turn + 1) // kills - images * turn // kills,
-                )
+                share = images * (turn + 1) // kills - images * turn // kills
+                tally.kills[killer.kill_once(permits, share)] += 1
             for future in sending:
                 future.result(600)
             ledger = existing_ledger(folder / "data")
             while not is_idle(ledger) and node.process.poll() is None:
-                node.wait_for(_ACTIVITY, node.count(_ACTIVITY) + 1, 2)
-            tally.outcomes.update(run.lead.outcome for run in finished_runs(ledger) if run.lead)
+                node.wait_for(_ACTIVITY, node.count(_ACTIVITY) + 1, 0.5)
+            tally.seconds = time.monotonic() - started
+            for each in finished_runs(ledger):
+                tally.outcomes[outcome := each.lead.outcome.value if each.lead else ""] += 1
+                tally.wrong += outcome != tally.acknowledged.get(each.study_uid)
+            killer.wait_until_ready()
         finally:
             given_up.set()
             permits.release(images)
@@ -105,45 +122,59 @@ def run(folder: Path, images: int, kills: int, seed: int = 0) -> Tally:
     return tally
 
 
-def _kill_once(
-    node: Served,
-    config: Path,
-    rng: random.Random,
-    tally: Tally,
-    permits: threading.Semaphore,
-    images: int,
-) -> Served:
-    victim = rng.choice(("worker", "node", "node and worker"))
-    if victim != "node" or rng.random() < 0.8:  # else it may still be starting
-        assert node.wait_for("is ready", node.count("died or hung") + 1), "".join(node.lines)
-    seen = node.count(_ACTIVITY)
-    permits.release(images)
-    node.wait_for(_ACTIVITY, seen + rng.randint(1, 2 * images), 5)
-    threading.Event().wait(rng.uniform(0, 0.1))
-    tally.kills[victim] += 1
-    if victim == "worker":
-        deaths = node.count("died or hung")
-        os.kill(*node.workers().values(), signal.SIGKILL)  # type: ignore[call-arg]
-        assert node.wait_for("died or hung", deaths + 1)
-        return node
-    children = psutil.Process(node.process.pid).children() if victim == "node and worker" else []
-    node.process.kill()
-    for child in children:
-        with suppress(psutil.NoSuchProcess):
-            child.kill()
-    node.process.wait()
-    return Served(config)
+class _Killer:
+    def __init__(self, node: Served, rng: random.Random) -> None:
+        self._node, self._rng, self._earlier_workers = node, rng, 0
+
+    def wait_until_ready(self) -> None:
+        ready = self._node.wait_for(_READY, self._earlier_workers + 1)
+        assert ready, "".join(self._node.lines[-20:])
+
+    def kill_once(self, permits: threading.Semaphore, images: int) -> str:
+        node, rng = self._node, self._rng
+        victim = rng.choice(("worker", "node", "node and worker"))
+        starting = victim == "node" and rng.random() < 0.2
+        if not starting:
+            self.wait_until_ready()
+        seen = node.count(_ACTIVITY)
+        for _ in range(images):
+            permits.release()
+        if not starting:  # an image gives three to five such lines
+            node.wait_for(_ACTIVITY, seen + rng.randint(1, max(4 * images, 1)), 2)
+        time.sleep(rng.uniform(0, 0.1))
+        starts, workers, deaths = map(node.count, (_STARTED, _READY, "died or hung"))
+        targets = {"node": _STARTED, "worker": _READY}
+        for pid in [self._latest(pattern) for name, pattern in targets.items() if name in victim]:
+            with suppress(ProcessLookupError):  # an idle worker ends with its node
+                os.kill(pid, signal.SIGKILL)
+        if victim == "worker":
+            self._earlier_workers = workers
+            assert node.wait_for("died or hung", deaths + 1)
+        else:
+            assert node.wait_for(_STARTED, starts + 1), "".join(node.lines[-20:])
+            lines = node.lines[:]
+            start = max(place for place, line in enumerate(lines) if re.search(_STARTED, line))
+            self._earlier_workers = sum("is ready" in line for line in lines[:start])
+        return victim
+
+    def _latest(self, pattern: str) -> int:
+        found = (re.search(pattern, line) for line in reversed(self._node.lines[:]))
+        return int(next(filter(None, found))[1])
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        found = run(Path(scratch), *map(int, sys.argv[1:] or (1000, 200)))
+        found = run(Path(scratch), *map(int, sys.argv[1:] or (1000, 1000)))
     figures = {
         "Kills": dict(found.kills),
         "Images acknowledged": len(found.acknowledged),
-        "Recorded outcomes": {str(outcome): count for outcome, count in found.outcomes.items()},
-        "Lost": len(found.lost),
+        "Recorded outcomes": dict(found.outcomes),
+        "With a wrong outcome": found.wrong,
+        "Reports, pictures and notes stored": len(found.results),
+        "Reports, pictures and notes lost": len(found.lost),
         "With two different results": len(found.with_two_results),
         "Objects stored again, unchanged": found.copies - len(found.results),
+        "Seconds a kill": f"{found.seconds / found.kills.total():.2f}",
     }
     data.print_table(("", "Count"), figures.items())
+    sys.exit(bool(found.lost or found.with_two_results or found.wrong))

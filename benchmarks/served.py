@@ -48,9 +48,9 @@ def write_config(folder: Path, port: int, pacs_port: int | None, node: str = "")
 
 
 class Served:
-    def __init__(self, config: Path) -> None:
+    def __init__(self, config: Path, module: str = "node.cli") -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "node.cli", "serve", "--config", config],
+            [sys.executable, "-m", module, "serve", "--config", config],
             stderr=subprocess.PIPE,
             text=True,
         )

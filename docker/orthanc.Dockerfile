@@ -4,6 +4,6 @@ FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends orthanc orthanc-webviewer \
     && rm -rf /var/lib/apt/lists/* \
-    && install --directory --owner 10001 /var/lib/orthanc/db
+    && install --directory --owner 10001 /var/lib/orthanc /var/lib/orthanc/db
 USER 10001
 CMD ["Orthanc", "/etc/atcxr-orthanc.json"]

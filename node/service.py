@@ -18,16 +18,21 @@ from node.delivery.senders import sender_for
 from node.intake.admission import Admission
 from node.intake.scp import StorageScp
 from node.intake.watcher import FolderWatcher
-from node.ledger.backlog import is_idle
+from node.ledger.backlog import is_idle, last_result_at
 from node.ledger.cases import Cases
+from node.ledger.damage import forget_damage
 from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
+from node.ledger.soundness import LedgerWatch, require_sound
+from node.net.protocol_log import protocol_log
 from node.operations.drift import Expected
 from node.operations.drift_watch import DriftWatch
 from node.operations.retention import Retention
+from node.storage.clock import CautiousClock
 from node.storage.data_folder import own_data_folder, same_folder
 from node.storage.spool import Spool
 from node.threads import threads
+from node.workers.faults import lease_seconds
 from node.workers.pool import WorkerSupervisor
 from pipeline.triage_settings import check_files
 
@@ -77,6 +82,11 @@ def running_node(config: Config) -> Iterator[RunningNode]:
         stack.enter_context(own_data_folder(spool.root, receiver))
         ledger = open_ledger(spool.root, cluster)
         stack.callback(ledger.dispose)
+        if concern := require_sound(ledger, spool):
+            log.warning("%s", concern)
+        forget_damage(spool.root)
+        watch = None if cluster else LedgerWatch(spool.root)
+        stack.enter_context(protocol_log(config.node.log_protocol_of))
         cases, deliveries = Cases(ledger), Deliveries(ledger)
         cases.note("started", receiver, "in shadow mode" if config.node.shadow else "live")
         spool.clear_incoming()
@@ -103,13 +113,16 @@ def running_node(config: Config) -> Iterator[RunningNode]:
             on_waiting,
             config.node.min_free_mb,
             config.is_shadowed,
-            guard=same_folder(spool.root) if not cluster else lambda: None,
+            guard=_calling(same_folder(spool.root), watch.guard) if watch else lambda: None,
         )
+        cautious = CautiousClock(spool.root, last_result_at(ledger))
         loops = [
-            Retention(config.retention, spool, ledger).run,
+            Retention(config.retention, spool, ledger, cautious).run,
             DriftWatch(cases, Expected.of(config.triage)).run,
             *(worker.run for worker in workers),
         ]
+        if watch:
+            loops.append(watch.run)
         if not config.node.shadow:
             loops += [outbox.run for outbox in outboxes]
         if config.watch:
@@ -133,7 +146,7 @@ def _workers(
     if config.cluster:
         from node.workers.hints import Hints
 
-        return [Hints(config.cluster, cases.engine)]
+        return [Hints(config.cluster, cases.engine, lease_seconds(config.node))]
     cases.release(crashed=False)  # whoever holds a lease is a worker of our last run
     return [
         WorkerSupervisor(f"worker-{n + 1}", config, cases, on_result)

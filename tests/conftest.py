@@ -18,12 +18,26 @@ settings.load_profile("seeded")
 cv2.setNumThreads(1)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, with the data there, a test on real data may not skip for any reason."""
+    report = yield
+    required = os.environ.get("ATCXR_TEST_ALL") and os.environ.get("ATCXR_TEST_DATA")
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if required and skipped and "data" in item.fixturenames:
+        report.outcome = "failed"
+        report.longrepr = f"ATCXR_TEST_ALL forbids skipping on real data. {report.longrepr[-1]}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def data():
     """The public data sets that docs/contributing.md lists. They are not ours to ship."""
     if not os.environ.get("ATCXR_TEST_DATA"):
         pytest.skip("needs the public data sets; set ATCXR_TEST_DATA to their folder")
-    return Path(os.environ["ATCXR_TEST_DATA"])
+    folder = Path(os.environ["ATCXR_TEST_DATA"])
+    assert folder.is_dir(), f"ATCXR_TEST_DATA: {folder} is no folder"
+    return folder
 
 
 @pytest.fixture(scope="session")

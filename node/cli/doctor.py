@@ -8,6 +8,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import show_table
+from node.logs import configure_logging
 
 
 def doctor(
@@ -15,12 +16,14 @@ def doctor(
 ) -> None:
     """Check the config, bundle, disk, ports, certificates and destinations. Exits 1 if any fails."""
     from node.config.file import load_config
+    from node.net.protocol_log import protocol_log
     from node.operations.doctor import Check, examine
 
-    checks = [
-        Check("config", "ok", f"{config} is valid"),
-        *examine(config, load_config(config, os.environ)),
-    ]
+    settings = load_config(config, os.environ)
+    if peer := settings.node.log_protocol_of:
+        configure_logging()
+    with protocol_log(peer):
+        checks = [Check("config", "ok", f"{config} is valid"), *examine(config, settings)]
     if as_json:
         typer.echo(json.dumps([asdict(check) for check in checks], indent=2))
     else:

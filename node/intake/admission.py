@@ -20,6 +20,7 @@ from node.ledger.cases import Cases
 from node.ledger.tables import Role
 from node.logs import about
 from node.storage.durable import move_into_place
+from node.storage.receipts import Receipt
 from node.storage.spool import Spool
 from pipeline.ingest.header import device_name, stored_text, taken_at
 from pipeline.ingest.sources import source_header
@@ -74,43 +75,52 @@ class Admission:
     def admit(self, file: Path, sender: str, origin: str, file_key: str | None = None) -> str:
         """Move `file` into the spool and return its case. When this returns, both are on disk."""
         case_id = uuid.uuid4().hex
-        arrival = self._describe(file, sender, origin)
-        image = self.spool.image(case_id)
-        move_into_place(file, image)
+        role = Role.SHADOW if self.is_shadowed(sender) else self.role
+        arrival = describe_arrival(file, sender, origin, role)
+        address = origin if sender else ""  # a watched file's path may name a patient
+        receipt = Receipt(
+            at=self.cases.clock(), role=role, sender=sender, address=address, file_key=file_key
+        )
+        self.guard()
+        self.spool.receipts.write(case_id, receipt)
+        move_into_place(file, self.spool.image(case_id))
         recorded = self.cases.add(case_id, arrival, file_key)
         if recorded == case_id:
+            with suppress(FileNotFoundError):  # a worker has already skipped it
+                self.spool.receipts.confirm(case_id)
             self.on_waiting()
             log.info("received from %s", arrival.party, extra=about(case_id))
         else:
             log.info("received again from %s", arrival.party, extra=about(recorded))
-            image.unlink()
+            self.spool.delete_image(case_id)
         self.on_admitted()
         return recorded
 
-    def _describe(self, file: Path, sender: str, origin: str) -> Arrival:
-        """A file that cannot be parsed is admitted all the same, and the worker reports it."""
-        header = source_header(file) or Dataset()
-        header_hash = _header_hash(header)  # first, while its values are still bytes
-        value, taken = partial(stored_text, header), taken_at(header)
-        return Arrival(
-            sender=sender,
-            origin=origin,
-            fingerprint=_fingerprint(file, header),
-            instance_uid=value("SOPInstanceUID"),
-            study_uid=value("StudyInstanceUID"),
-            patient_id=value("PatientID"),
-            accession=value("AccessionNumber"),
-            subject=hashlib.sha256(
-                ascii([value(key).rstrip("^= ") for key in _SUBJECT]).encode()
-            ).hexdigest(),
-            syntax=stored_text(getattr(header, "file_meta", header), "TransferSyntaxUID"),
-            device=device_name(header) or sender,
-            issuer=issuer_of(header),
-            header_hash=header_hash,
-            view=value("ViewPosition").upper(),
-            taken_at=taken.timestamp() if taken else None,
-            role=Role.SHADOW if self.is_shadowed(sender) else self.role,
-        )
+
+def describe_arrival(file: Path, sender: str, origin: str, role: Role) -> Arrival:
+    """A file that cannot be parsed is admitted all the same, and the worker reports it."""
+    header = source_header(file) or Dataset()
+    header_hash = _header_hash(header)  # first, while its values are still bytes
+    value, taken = partial(stored_text, header), taken_at(header)
+    return Arrival(
+        sender=sender,
+        origin=origin,
+        fingerprint=_fingerprint(file, header),
+        instance_uid=value("SOPInstanceUID"),
+        study_uid=value("StudyInstanceUID"),
+        patient_id=value("PatientID"),
+        accession=value("AccessionNumber"),
+        subject=hashlib.sha256(
+            ascii([value(key).rstrip("^= ") for key in _SUBJECT]).encode()
+        ).hexdigest(),
+        syntax=stored_text(getattr(header, "file_meta", header), "TransferSyntaxUID"),
+        device=device_name(header) or sender,
+        issuer=issuer_of(header),
+        header_hash=header_hash,
+        view=value("ViewPosition").upper(),
+        taken_at=taken.timestamp() if taken else None,
+        role=role,
+    )
 
 
 def _header_hash(header: Dataset) -> str:

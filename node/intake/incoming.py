@@ -57,7 +57,8 @@ class IncomingFile(io.BytesIO):
         with suppress(OSError):
             if self._file:
                 self._file.close()
-        self._path.unlink(missing_ok=True)
+        with suppress(OSError):  # on a read-only folder it fails even for a file that is not there
+            self._path.unlink()
 
     def _start(self, meta: FileMetaDataset) -> BinaryIO:
         self._admission.require_room()

@@ -17,7 +17,7 @@ from node.intake.admission import Admission
 from node.intake.incoming import IncomingFile, TooLargeError
 from node.intake.listener import Listener, PeerConnection
 from node.net.entity import VERIFICATION, application_entity
-from node.net.hardening import Acceptor, harden, silent_seconds, stream_data_sets
+from node.net.hardening import Acceptor, accept_long_uids, harden, silent_seconds, stream_data_sets
 from node.net.ports import cannot_listen
 from pipeline.base.errors import describe
 from pipeline.ingest.decoding import DECODABLE_SYNTAXES
@@ -49,6 +49,7 @@ class StorageScp:
         # Take every storage class, private ones too: a PACS retries a refused object for ever.
         _config.UNRESTRICTED_STORAGE_SERVICE = True
         _config.LOG_HANDLER_LEVEL = "none"
+        accept_long_uids()
         entity = application_entity(settings.ae_title, settings.idle_seconds)
         entity.add_supported_context(VERIFICATION)
         entity.require_calling_aet = list(settings.allowed_ae_titles)
@@ -57,6 +58,7 @@ class StorageScp:
             (evt.EVT_CONN_OPEN, harden),
             (evt.EVT_REQUESTED, _prefer_lossless),
             (evt.EVT_REJECTED, self._rejected),
+            (evt.EVT_FSM_TRANSITION, self._note_invalid_message),
         ]
         try:
             self._acceptor = Acceptor(entity, (settings.host, settings.port), handlers)
@@ -161,6 +163,14 @@ class StorageScp:
         answer = Dataset()
         answer.Status, answer.ErrorComment = status, reason.encode("ascii", "replace").decode()[:64]
         return answer
+
+    def _note_invalid_message(self, event: evt.Event) -> None:
+        if event.fsm_event == "Evt19":  # PS3.8 9.2.3: an unrecognised or invalid PDU
+            self._rejections.turn_away(
+                _party(event).lstrip("@"),
+                "it sent a message that is not valid DICOM, such as one with an unusable AE title "
+                "or UID, and was aborted",
+            )
 
     def _rejected(self, event: evt.Event) -> None:
         answer = event.assoc.acceptor.primitive

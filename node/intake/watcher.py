@@ -17,6 +17,7 @@ from pydicom.dataelem import RawDataElement
 from node.config.sections import WatchSettings
 from node.intake.admission import Admission
 from pipeline.base.errors import ImageError, SettingsError, describe
+from pipeline.ingest.faults import MachineFaultError
 from pipeline.ingest.pictures import read_picture
 from pipeline.ingest.sources import MAX_FILE_BYTES, find_files, open_source
 from pipeline.ingest.structure import UNDEFINED_LENGTH
@@ -72,6 +73,7 @@ class FolderWatcher:
                 self._look(find_files(Path(path) for _, path in changes))
 
     def scan(self) -> None:
+        os.scandir(self._settings.path).close()  # so that a lost mount is not taken for no files
         files = list(find_files([self._settings.path]))
         self._taken = {path: self._taken[path] for path in files if path in self._taken}
         self._look(files)
@@ -83,7 +85,7 @@ class FolderWatcher:
                 continue
             try:
                 self._consider(path)
-            except OSError as error:  # the next scan tries again
+            except (OSError, MachineFaultError) as error:  # the next scan tries again
                 self._pending.pop(path, None)
                 if not isinstance(error, FileNotFoundError):
                     log.warning("a watched file cannot be taken: %s", describe(error))
@@ -138,6 +140,8 @@ def _looks_whole(path: Path) -> bool:
         if header is None:
             read_picture(path)
             return True
+    except MachineFaultError:
+        raise
     except ImageError:
         return path.stat().st_size > MAX_FILE_BYTES
     pixels = header.get_item("PixelData", keep_deferred=True)

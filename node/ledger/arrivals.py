@@ -83,7 +83,7 @@ def add_image(db: sa.Connection, now: float, image_id: str, arrival: Arrival) ->
     copies = [copy for copy in copies if copy.role is arrival.role]
     _queue(
         db,
-        now,
+        _after(now, copies),
         id=image_id,
         image_id=image_id,
         role=arrival.role,
@@ -111,8 +111,13 @@ def add_rerun(db: sa.Connection, now: float, case_id: str, new_id: str, user: st
         if copy.state is not RunState.DONE:
             raise DataError(f"case {copy.id} is of the same image, and has no result yet")
     same = {"image_id": old.image_id, "role": old.role, "received_at": old.received_at}
-    _queue(db, now, id=new_id, predecessor_id=case_id, **same)
+    _queue(db, _after(now, [old]), id=new_id, predecessor_id=case_id, **same)
     record(db, Event(now, "reprocess", new_id, user, f"of case {case_id}"))
+
+
+def _after(now: float, copies: list[RunRecord]) -> float:
+    """Copies are ordered by when they were queued, and the clock may have stepped back."""
+    return max([now, *(copy.queued_at + 0.001 for copy in copies)])
 
 
 def _already_here(arrival: Arrival, newest_first: list[RunRecord]) -> RunRecord | None:

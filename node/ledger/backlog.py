@@ -1,5 +1,6 @@
 """What waits for a worker."""
 
+import time
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -7,6 +8,8 @@ import sqlalchemy as sa
 from node.ledger.database import reading
 from node.ledger.reading_order import unindexed
 from node.ledger.tables import UNFINISHED, DeliveryState, Role, RunState, deliveries, runs
+
+LONGEST_PAUSE_SECONDS = 30
 
 _UNFINISHED = runs.c.state.in_(UNFINISHED)
 _earlier = runs.alias()
@@ -26,6 +29,23 @@ class Faults:
     latest: str
 
 
+def is_due(now: float) -> sa.ColumnElement[bool]:
+    """No pause is very long, so one that seems so was set before the clock stepped back."""
+    paused = (runs.c.not_before > now) & (runs.c.not_before <= now + 2 * LONGEST_PAUSE_SECONDS)
+    return (runs.c.state == RunState.WAITING) & ~paused & CLAIMABLE_IN_TURN
+
+
+def shorten_leases(db: sa.Connection, now: float, seconds: float) -> None:
+    """After the clock has stepped back, a dead worker's lease would outlast the step."""
+    too_long = (runs.c.state == RunState.WORKING) & (runs.c.lease_until > now + 2 * seconds)
+    db.execute(runs.update().where(too_long).values(lease_until=now + seconds))
+
+
+def last_result_at(engine: sa.Engine) -> float | None:
+    with reading(engine) as db:
+        return db.scalar(sa.select(sa.func.max(runs.c.finished_at)))
+
+
 def is_idle(engine: sa.Engine) -> bool:
     """Every run has its result, and nothing waits in the outbox."""
     undelivered = sa.exists().where(deliveries.c.state == DeliveryState.PENDING)
@@ -35,17 +55,18 @@ def is_idle(engine: sa.Engine) -> bool:
 
 def claimable(engine: sa.Engine, now: float, most: int) -> int:
     """Runs that are due, or whose lease has run out."""
-    due = (runs.c.state == RunState.WAITING) & (runs.c.not_before <= now) & CLAIMABLE_IN_TURN
     lapsed = (runs.c.state == RunState.WORKING) & (runs.c.lease_until < now)
-    some = sa.select(runs.c.id).where(_UNFINISHED, due | lapsed).limit(most)
+    some = sa.select(runs.c.id).where(_UNFINISHED, is_due(now) | lapsed).limit(most)
     with reading(engine) as db:
         return db.scalar(sa.select(sa.func.count()).select_from(some.subquery())) or 0
 
 
 def is_stalled(engine: sa.Engine, since: float) -> bool:
     overdue = sa.exists().where(_UNFINISHED, runs.c.queued_at < since)
+    # A result from far in the future was stamped by a wrong clock, and shows no progress.
+    moving = sa.exists().where(runs.c.finished_at.between(since, time.time() + 3600))
     with reading(engine) as db:
-        return bool(db.scalar(sa.select(overdue & ~sa.exists().where(runs.c.finished_at >= since))))
+        return bool(db.scalar(sa.select(overdue & ~moving)))
 
 
 def node_faults(engine: sa.Engine) -> Faults:

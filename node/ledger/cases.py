@@ -11,7 +11,7 @@ from node.config.priors import PriorSettings
 from node.ledger import tallies
 from node.ledger.arrivals import Arrival, add_image, add_rerun, lock_instance
 from node.ledger.audit import Event, record
-from node.ledger.backlog import CLAIMABLE_IN_TURN
+from node.ledger.backlog import is_due, shorten_leases
 from node.ledger.copies import cancel_undelivered, current_copies, settle_copies
 from node.ledger.database import reading
 from node.ledger.priors import settle_changes
@@ -119,7 +119,7 @@ class Cases:
         now = self.clock()
         waiting = (
             sa.select(runs.c.id)
-            .where(runs.c.state == RunState.WAITING, runs.c.not_before <= now, CLAIMABLE_IN_TURN)
+            .where(is_due(now))
             .where(unindexed(runs.c.role) == role if role else sa.true())
             .order_by(runs.c.queued_at.desc() if newest else runs.c.queued_at)
             .limit(1)
@@ -133,6 +133,7 @@ class Cases:
             .returning(runs.c.id, *(runs.c[field.name] for field in fields(Lease)[1:]))
         )
         with self.engine.begin() as db:
+            shorten_leases(db, now, seconds)
             db.execute(_returned(crashed=not supervised).where(runs.c.lease_until < now))
             row = db.execute(claim).first()
         return Lease(*row) if row else None

@@ -11,7 +11,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from node.config.cluster import ClusterSettings
+from node.ledger.damage import DAMAGED, LedgerError, is_damage, note_damage
 from node.storage.data_folder import is_in_use
+from node.storage.spool import Spool
 from pipeline.base.errors import SettingsError
 
 FILE = "ledger.sqlite"
@@ -62,6 +64,12 @@ def _sqlite(data_dir: Path) -> sa.Engine:
         # A transaction that reads first and writes later would fail instead of waiting its turn.
         reading = connection.get_execution_options().get("read_only")
         connection.exec_driver_sql("BEGIN" if reading else "BEGIN IMMEDIATE")
+
+    @sa.event.listens_for(engine, "handle_error")
+    def name_damage(context: sa.engine.ExceptionContext) -> None:
+        if is_damage(context.original_exception):
+            note_damage(data_dir)
+            raise LedgerError(DAMAGED)
 
     return engine
 
@@ -121,14 +129,20 @@ def migrate(engine: sa.Engine, data_dir: Path, revision: str = "head") -> None:
         command.upgrade(settings, revision)
 
 
-def open_ledger(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.Engine:
-    """The ledger, created or migrated to this version's tables."""
+def open_ledger(
+    data_dir: Path, cluster: ClusterSettings | None = None, *, rebuilding: bool = False
+) -> sa.Engine:
+    """The ledger, created or migrated. Beside stored images, only `atcxr recover` creates one."""
     from alembic import util
 
+    if not (cluster or rebuilding):
+        refuse_a_lost_file(data_dir)
     if not cluster:
         (data_dir / FILE).touch(0o600)  # SQLite gives its side files the same mode
     engine, where = connect(data_dir, cluster), cluster.database_url if cluster else data_dir / FILE
     try:
+        if not (rebuilding or _has_our_tables(engine)):
+            _refuse_beside_images(data_dir, f"{where}: holds no ledger")
         migrate(engine, data_dir)
     except util.CommandError as error:
         raise SettingsError(
@@ -138,13 +152,34 @@ def open_ledger(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.En
         raise SettingsError(
             f"{where}: cannot be opened: {str(error.orig).splitlines()[0]}"
         ) from error
-    engine.dispose()  # so that the connection which migrated gives its page cache back
+    finally:
+        engine.dispose()  # so that the connection which migrated gives its page cache back
     return engine
+
+
+def refuse_a_lost_file(data_dir: Path) -> None:
+    """Before SQLite sees it, which would delete the write-ahead log of an empty file."""
+    if not ((file := data_dir / FILE).exists() and file.stat().st_size):
+        _refuse_beside_images(data_dir, f"{file}: is {'empty' if file.exists() else 'missing'}")
+
+
+def _has_our_tables(engine: sa.Engine) -> bool:
+    with reading(engine) as db:
+        return {"alembic_version", "deliveries"} <= set(sa.inspect(db).get_table_names())
+
+
+def _refuse_beside_images(data_dir: Path, problem: str) -> None:
+    if any(Spool(data_dir).images()):
+        raise LedgerError(
+            f"{problem}, and {data_dir} holds images. Nothing was deleted. "
+            "Put the right ledger back, or run atcxr recover"
+        )
 
 
 def existing_ledger(data_dir: Path, cluster: ClusterSettings | None = None) -> sa.Engine:
     """For a command that may run beside the node."""
     if not (cluster or (data_dir / FILE).exists()):
+        refuse_a_lost_file(data_dir)
         raise SettingsError(f"{data_dir}: holds no ledger; the node has not run there yet")
     refuse_to_migrate_under_a_node(data_dir, cluster)
     return open_ledger(data_dir, cluster)
@@ -154,6 +189,8 @@ def refuse_to_migrate_under_a_node(data_dir: Path, cluster: ClusterSettings | No
     """A node of an earlier version would lose its tables while it runs."""
     if not is_in_use(data_dir):
         return
+    if not cluster:
+        refuse_a_lost_file(data_dir)
     engine, revision = connect(data_dir, cluster), REVISION
     with suppress(sa.exc.DatabaseError), reading(engine) as db:  # `open_ledger` says what is wrong
         revision = db.scalar(sa.text("SELECT version_num FROM alembic_version"))

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from node.ledger.audit import Event, record
 from node.ledger.database import reading
 from node.ledger.reading_order import unindexed
+from node.ledger.result_uids import forget_result_uids
 from node.ledger.tables import (
     UNDELIVERED,
     Kept,
@@ -61,6 +62,7 @@ def delete_identifiers(engine: sa.Engine, now: float, chosen: Sequence[Expired])
     with engine.begin() as db:
         study_keys = db.scalars(theirs).all()
         _mark(db, now, chosen, "identifiers deleted", kept=Kept.VERDICT, origin=origin, **blank)
+        forget_result_uids(db, [each.case_id for each in chosen])
         delete_empty_studies(db, study_keys)
     if engine.name == "sqlite":  # its write-ahead log still has the old pages
         with engine.connect() as db:
@@ -79,12 +81,6 @@ def forget_fetched(engine: sa.Engine, before: float) -> None:
     """So that a backfill fetches those series again."""
     with engine.begin() as db:
         db.execute(fetched_series.delete().where(fetched_series.c.at <= before))
-
-
-def known_files(engine: sa.Engine, names: Collection[str]) -> set[str]:
-    """An image has the ID of one of its runs, and an earlier release linked a file for each run."""
-    with reading(engine) as db:
-        return set(db.scalars(sa.select(runs.c.id).where(runs.c.id.in_(names))))
 
 
 def _mark(

@@ -1,7 +1,7 @@
 """Cures for faults of stock pynetdicom 3.0. All that touches its private parts is here.
 
-Each cure changes one association and nothing global. `tests/node/test_hardening.py` shows the
-fault that each one prevents.
+Each cure changes one association, unless it says otherwise. `tests/node/test_hardening.py` and
+`tests/node/intake/test_odd_senders.py` show the fault that each one prevents.
 """
 
 import io
@@ -14,14 +14,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from pynetdicom import AE, evt
+from pynetdicom import AE, _config, evt
 from pynetdicom.association import Association
 from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.transport import AssociationServer, AssociationSocket, RequestHandler
 
+from node.net.protocol_log import follow
+
 # Four times what we announce, for peers that count badly and for long association requests.
 LARGEST_PDU_BYTES = 2**20
 
+_LONGEST_UID = 256
 _BUSY_SECONDS = 0.25
 _BUSY_POLL_MS, _QUIET_POLL_MS = 1, 100
 _QUIET_SECONDS = 0.5
@@ -119,10 +122,31 @@ def harden(event: evt.Event) -> None:
     # Without this, a peer that stalls inside a PDU holds the association for good.
     transport.socket.settimeout(association.network_timeout)
     association.dul._run_loop_delay = 1e-5
+    _accept_nul_padding(association)
+    follow(association)
     if association.is_acceptor:
         _sleep_between_messages(association)
     else:
         _leave_answers_to_the_caller(association)
+
+
+def _accept_nul_padding(association: Association) -> None:
+    """AE titles are padded with spaces (PS3.8 9.3.2). Some devices send a C string instead."""
+    decode = association.dul._decode_pdu
+
+    def decode_padded(bytestream: bytearray) -> Any:
+        if bytestream[0] in (1, 2):  # A-ASSOCIATE-RQ and -AC
+            for field in (slice(10, 26), slice(26, 42)):
+                title = bytestream[field]
+                bytestream[field] = title.partition(b"\0")[0].ljust(len(title))
+        return decode(bytestream)
+
+    association.dul._decode_pdu = decode_padded  # type: ignore[method-assign]
+
+
+def accept_long_uids() -> None:
+    """For the whole process. A UID has 64 characters at most, and a film with more still needs us."""
+    _config.VALIDATORS["UI"] = lambda uid: (0 < len(uid) <= _LONGEST_UID, "has no usable length")
 
 
 def _leave_answers_to_the_caller(association: Association) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from cryptography import x509
+from sqlalchemy.exc import SQLAlchemyError
 
 from node.backfill.finding import can_be_queried
 from node.config.cluster import ClusterSettings
@@ -17,13 +18,17 @@ from node.config.destinations import Resolved
 from node.config.sections import Config, NodeSettings
 from node.config.warnings import config_warnings
 from node.delivery.senders import sender_for
-from node.ledger.database import FILE, connect, existing_ledger
+from node.ledger.damage import DAMAGED, is_noted_as_damaged
+from node.ledger.database import FILE, connect, existing_ledger, refuse_a_lost_file
 from node.ledger.deliveries import Deliveries
+from node.ledger.soundness import require_sound
 from node.ledger.status import node_status
 from node.net.association import Scu
 from node.net.ports import listen
 from node.operations.running import running_state
+from node.storage.clock import clock_doubt
 from node.storage.data_folder import is_in_use
+from node.storage.spool import Spool
 from pipeline.advisers import client_for
 from pipeline.base.errors import AtcxrError, SettingsError, describe
 from pipeline.language.endpoints import Endpoint
@@ -81,7 +86,7 @@ def examine(file: Path, config: Config) -> Iterator[Check]:
             yield Check(subject, "ok", check())
         except _ConcernError as concern:
             yield Check(subject, "warning", str(concern))
-        except (AtcxrError, OSError) as error:
+        except (AtcxrError, OSError, SQLAlchemyError) as error:
             yield Check(subject, "failed", describe(error))
 
 
@@ -119,16 +124,27 @@ def _disk(node: NodeSettings) -> str:
 
 def _ledger(file: Path, config: Config) -> str:
     if not (config.cluster or (config.node.data_dir / FILE).exists()):
+        refuse_a_lost_file(config.node.data_dir)
         return "it is made at the first start"
-    ledger = existing_ledger(config.node.data_dir, config.cluster)
-    status = node_status(ledger, [], datetime.now(UTC).timestamp())
-    state, stale = running_state(file, config, ledger)
-    ledger.dispose()
+    ledger, now = (
+        existing_ledger(config.node.data_dir, config.cluster),
+        datetime.now(UTC).timestamp(),
+    )
+    try:
+        concern = require_sound(ledger, Spool(config.node.data_dir))
+        status = node_status(ledger, [], now)
+        state, stale = running_state(file, config, ledger)
+    finally:
+        ledger.dispose()
+    if is_noted_as_damaged(config.node.data_dir) and is_in_use(config.node.data_dir):
+        raise SettingsError(DAMAGED)
     if status.faults.cases:
         raise SettingsError(
             f"a fault of the node has put back {status.faults.cases} cases: {status.faults.latest}; "
             "the log says where"
         )
+    if concern := concern or clock_doubt(config.node.data_dir, now):
+        raise _ConcernError(concern)
     if stale:
         raise _ConcernError(f"{state} {stale}")
     if parked := sum(queue.parked for queue in status.destinations):
@@ -156,7 +172,8 @@ def _redis(cluster: ClusterSettings) -> str:
             connection.ensure_connection(max_retries=0)
     except Exception as error:  # its text can hold the password
         raise SettingsError(
-            f"{cluster.redis_url} cannot be used ({type(error).__name__}); check redis_url and redis_password"
+            f"{cluster.redis_url} cannot be used ({type(error).__name__}); "
+            "check redis_url, redis_password and redis_ca"
         ) from error
     return f"{cluster.redis_url} answers"
 

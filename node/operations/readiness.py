@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from node.config.sections import NodeSettings
 from node.config.values import from_here
 from node.ledger.backlog import is_stalled, node_faults
+from node.ledger.damage import DAMAGED, is_noted_as_damaged
 
 STALL_SECONDS = 600
 
@@ -27,6 +28,9 @@ def problems(
             socket.create_connection((host, node.port), 5).close()
     except OSError as error:
         yield f"{host}:{node.port} does not listen: {error.strerror or error}"
+    if is_noted_as_damaged(node.data_dir):
+        yield DAMAGED
+        return
     if is_stalled(ledger, time.time() - stall_seconds):
         yield "cases wait, and no worker finishes any"
     if (faults := node_faults(ledger)).cases:

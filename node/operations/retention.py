@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from node.config.sections import RetentionSettings
 from node.ledger import expiry
 from node.ledger.database import sole
+from node.ledger.soundness import unknown_names
 from node.ledger.tables import Kept
 from node.storage.spool import TRACE, Spool
 from pipeline.base.errors import describe
@@ -62,22 +63,26 @@ class Retention:
         return len(old) + len(older)
 
     def remove_orphans(self, stop: threading.Event) -> None:
-        """A crash between an image's file and its row leaves a file that was never acknowledged."""
+        """A crash between an image's file and its row leaves a file that was never acknowledged.
+
+        Its provisional receipt proves that. No other image is touched, whatever the ledger lacks.
+        """
+        now = self.clock()
         for file in self.spool.all_incoming():  # of a receiver that never came back
             with suppress(FileNotFoundError):
-                if self.clock() - file.stat().st_mtime > _DAY:
+                if now - file.stat().st_mtime > _DAY:
                     file.unlink()
-        images = self.spool.images()
-        while not stop.is_set() and (
-            batch := {i.name: i for i in itertools.islice(images, _BATCH)}
-        ):
-            for name in batch.keys() - expiry.known_files(self.engine, batch):
-                if batch[name].exists() and self.clock() - batch[name].stat().st_ctime > _HOUR:
-                    batch[name].unlink()
+        stale = {name for name, at in self.spool.receipts.provisional() if now - at > _HOUR}
+        orphans = set(unknown_names(self.engine, stale))
+        for name in itertools.takewhile(lambda _: not stop.is_set(), stale):
+            if name in orphans and not self.spool.all_results(name):
+                self.spool.delete_image(name)
+            else:
+                self.spool.receipts.confirm(name)
 
     def _delete_files(self, case_id: str, attempt: int) -> None:
         """An image has the ID of one of its runs, so its file goes with that run's."""
-        self.spool.image(case_id).unlink(missing_ok=True)
+        self.spool.delete_image(case_id)
         for folder in self.spool.all_results(case_id):
             if folder != self.spool.results(case_id, attempt):
                 shutil.rmtree(folder)

@@ -1,13 +1,16 @@
 """Where the data folder keeps images and results. Every name in it is one that we made."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from node.storage.durable import make_folder
+from node.storage.receipts import Receipts
 
 TRACE = "trace.json"
+_ID = re.compile("[0-9a-f]{32}")  # a file manager may leave files of its own
 
 
 def object_file(kind: str) -> str:
@@ -25,6 +28,10 @@ class Spool:
         """Files that are still arriving. None of them has been acknowledged."""
         return self.root / "incoming" / self.receiver
 
+    @property
+    def receipts(self) -> Receipts:
+        return Receipts(self.root)
+
     def image(self, image_id: str) -> Path:
         return self.root / "spool" / image_id[:2] / image_id
 
@@ -35,8 +42,15 @@ class Spool:
     def all_results(self, case_id: str) -> list[Path]:
         return list(self.results(case_id, 0).parent.glob(f"*{case_id}.*"))
 
+    def result_folders(self) -> Iterator[Path]:
+        return (self.root / "results").glob("*/[!.]*")
+
     def images(self) -> Iterator[Path]:
-        return (self.root / "spool").glob("*/*")
+        return (file for file in (self.root / "spool").glob("*/*") if _ID.fullmatch(file.name))
+
+    def delete_image(self, image_id: str) -> None:
+        self.image(image_id).unlink(missing_ok=True)
+        self.receipts.delete(image_id)
 
     def all_incoming(self) -> Iterator[Path]:
         return self.incoming.parent.glob("*/*")

@@ -7,11 +7,13 @@ always the node's fault: a full disk, a lost mount, a ledger that is down, or a 
 from enum import Enum, auto
 from pathlib import Path
 
+from node.config.sections import NodeSettings
+from node.ledger.backlog import LONGEST_PAUSE_SECONDS
 from node.ledger.cases import Lease
 from pipeline.base.errors import describe
 from pipeline.base.verdict import Cause, Screening, Status
+from pipeline.ingest.faults import MachineFaultError
 
-_LONGEST_PAUSE_SECONDS = 30
 _MISSING_FILE_TRIES = 20  # a shared folder can be slow to show a new file
 _REPORT_TRIES = 3
 
@@ -31,7 +33,10 @@ def is_final(stage: Stage, error: Exception, lease: Lease, image: Path) -> bool:
         lost = isinstance(error, FileNotFoundError) and image.parent.is_dir()
         return lost and lease.faults + 1 >= _MISSING_FILE_TRIES
     # The verdicts stand, and an alert should not wait for a report that keeps failing.
-    return not isinstance(error, MemoryError | OSError) and lease.faults >= _REPORT_TRIES
+    return (
+        not isinstance(error, MemoryError | OSError | MachineFaultError)
+        and lease.faults >= _REPORT_TRIES
+    )
 
 
 def not_to_be_opened(lease: Lease, max_crashes: int) -> Screening | None:
@@ -45,9 +50,14 @@ def lost_file(error: Exception) -> Screening:
     return _failed(f"it could not be read from the spool ({describe(error)})")
 
 
+def lease_seconds(node: NodeSettings) -> float:
+    """Longer than a case may take, so that a hung worker is stopped before its run is taken."""
+    return 1.25 * node.case_seconds
+
+
 def pause_seconds(lease: Lease) -> float:
     """How long a run that is put back lets the others go first."""
-    return min(2.0 ** min(lease.faults + 1, 10), _LONGEST_PAUSE_SECONDS)
+    return min(2.0 ** min(lease.faults + 1, 10), LONGEST_PAUSE_SECONDS)
 
 
 def _failed(why: str) -> Screening:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from celery import Celery
 
 from node.config.cluster import ClusterSettings
-from node.ledger.backlog import claimable
+from node.ledger.backlog import claimable, shorten_leases
 from pipeline.base.errors import describe
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,7 @@ _MOST_AT_ONCE = 64
 def celery_app(cluster: ClusterSettings) -> Celery:
     app = Celery("atcxr", broker=cluster.broker(), set_as_current=False)
     app.conf.update(
+        broker_use_ssl=cluster.broker_tls(),
         task_default_queue="atcxr",
         task_ignore_result=True,
         task_publish_retry=False,
@@ -37,9 +38,9 @@ def celery_app(cluster: ClusterSettings) -> Celery:
 class Hints:
     """Its own thread, so that a sender's answer never waits for Redis."""
 
-    def __init__(self, cluster: ClusterSettings, ledger: sa.Engine) -> None:
+    def __init__(self, cluster: ClusterSettings, ledger: sa.Engine, lease_seconds: float) -> None:
         self.wake = threading.Event()
-        self._app, self._ledger = celery_app(cluster), ledger
+        self._app, self._ledger, self._lease_seconds = celery_app(cluster), ledger, lease_seconds
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -54,6 +55,8 @@ class Hints:
 
     def _top_up(self) -> None:
         """As many hints are kept queued as there are cases to claim."""
+        with self._ledger.begin() as db:
+            shorten_leases(db, time.time(), self._lease_seconds)
         if not (waiting := claimable(self._ledger, time.time(), _MOST_AT_ONCE)):
             return
         with self._app.producer_or_acquire() as producer:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 
 from node.config.sections import Config
 from node.ledger.cases import Cases
@@ -29,6 +30,14 @@ def _serve(name: str, config: Config, role: Role | None, pipe: Connection, log_l
     from node.workers.process import serve  # here, so that only workers load the model libraries
 
     serve(name, config, role, pipe, log_level)
+
+
+def start_process(name: str, config: Config, role: Role | None, pipe: Connection) -> BaseProcess:
+    context = multiprocessing.get_context("spawn")  # forking a threaded process is unsafe
+    arguments = (name, config, role, pipe, log.getEffectiveLevel())
+    process = context.Process(target=_serve, args=arguments, name=name)
+    process.start()
+    return process
 
 
 class WorkerSupervisor:
@@ -59,11 +68,8 @@ class WorkerSupervisor:
                 stop.wait(_PAUSE_SECONDS)
 
     def _run_one(self, stop: threading.Event) -> None:
-        context = multiprocessing.get_context("spawn")  # forking a threaded process is unsafe
-        pipe, their_end = context.Pipe()
-        arguments = (self.name, self._config, self._role, their_end, log.getEffectiveLevel())
-        process = context.Process(target=_serve, args=arguments, name=self.name)
-        process.start()
+        pipe, their_end = multiprocessing.Pipe()
+        process = start_process(self.name, self._config, self._role, their_end)
         their_end.close()
         self.pid = process.pid
         crashed = False

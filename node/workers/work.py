@@ -16,12 +16,13 @@ from node.ledger.tables import Role
 from node.logs import about, with_frames
 from node.results.files import case_files
 from node.results.plan import plan_deliveries, retracting
+from node.storage.clock import clock_doubt
 from node.storage.durable import write_folder
 from node.storage.spool import Spool
 from node.workers import faults, lineage
 from node.workers.comparing import with_priors
 from node.workers.completion import completion_of, log_result
-from node.workers.faults import Stage
+from node.workers.faults import Stage, lease_seconds
 from node.workers.judging import as_screened, judge, read_through
 from pipeline.base.errors import describe
 from pipeline.base.verdict import Cause, Screening, Status
@@ -30,8 +31,6 @@ from pipeline.results.run import Run
 from pipeline.triage import Pipeline
 
 log = logging.getLogger(__name__)
-
-_LEASE_MULTIPLE = 1.25  # so that a hung worker is stopped before its run is taken from it
 
 
 class Worker:
@@ -55,7 +54,7 @@ class Worker:
         self._put_back()
         lease = self._cases.claim(
             self._name,
-            self._config.node.case_seconds * _LEASE_MULTIPLE,
+            lease_seconds(self._config.node),
             newest=self._newest,
             role=self._role,
             supervised=not self._config.cluster,
@@ -87,13 +86,18 @@ class Worker:
         record = get_run(self._cases.engine, lease.case_id)
         if record.role is Role.LIVE and self._config.is_shadowed(record.sender):
             record = replace(record, role=Role.SHADOW)
+            self._spool.receipts.change_role(record.image_id, record.role)
         image, lost = self._spool.image(record.image_id), self._read(lease)
         self._cases.note_image_read(lease)
         earlier = self._cases.earlier_copies(record)
         run = judge(self._pipeline, self._config, lease, record, image, earlier, lost)
         run = with_priors(self._cases.engine, self._config.priors, record, run)
         files, fault = self._files(lease, run, as_screened(record, run), earlier)
-        write_folder(folder := self._spool.results(run.id, lease.attempt), files)
+        if not lost:
+            image.stat()  # with the mount gone, results would be written to the bare mount point
+        folder = self._spool.results(run.id, lease.attempt)
+        shutil.rmtree(folder, ignore_errors=True)  # a restored copy may hold a later moment's files
+        write_folder(folder, files)
         completion = replace(
             completion_of(run, self._pipeline.calibration),
             outbox=list(plan_deliveries(self._config, record, run, files, fault)),
@@ -108,7 +112,10 @@ class Worker:
             return
         log_result(run)
         if run.screening.status is Status.SKIPPED and record.id == record.image_id:
-            image.unlink(missing_ok=True)
+            # A wrong date makes every film look old, and `atcxr reprocess` will then need this one.
+            old = run.screening.cause is Cause.OLD_FILM
+            if not (old and clock_doubt(self._spool.root, self._cases.clock())):
+                self._spool.delete_image(record.image_id)
 
     def _read(self, lease: Lease) -> Screening | None:
         """None if the image's file can be read."""

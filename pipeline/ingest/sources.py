@@ -12,7 +12,7 @@ from pydicom import Dataset
 
 from pipeline.base.errors import DataError, ImageError
 from pipeline.ingest.dicom_file import read_dicom, with_transfer_syntax
-from pipeline.ingest.faults import raise_if_machine_fault
+from pipeline.ingest.faults import MachineFaultError, raise_if_machine_fault
 from pipeline.ingest.header import header_text
 from pipeline.ingest.pictures import from_array, read_picture
 from pipeline.ingest.radiograph import Radiograph
@@ -65,9 +65,14 @@ def open_source(image: ImageLike, *, header_only: bool = False) -> Source:
 
 
 def source_header(image: ImageLike) -> Dataset | None:
-    """A fresh reading, in which the patient's attributes are still the bytes that were sent."""
+    """A fresh reading, in which the patient's attributes are still the bytes that were sent.
+
+    None if the file has no readable header. A fault of the machine is raised.
+    """
     try:
         header = open_source(image, header_only=True).header
+    except MachineFaultError:
+        raise
     except ImageError:
         return None
     return header if header is not None and len(header) else None

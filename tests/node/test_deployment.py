@@ -90,3 +90,18 @@ def test_the_images_commands_and_the_compose_files_configs_make_the_whole_loop(
             assert atcxr(*check[1:]).code == 0
         assert atcxr(*check[1:]).code == 1
         assert len(orthanc.json("/series")) == 2
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as the image's user")
+def test_the_orthanc_images_user_can_write_to_its_storage(tmp_path):
+    dockerfile = (DOCKER / "orthanc.Dockerfile").read_text()
+    [install], [user] = (
+        re.findall("&& (install .*)", dockerfile),
+        re.findall("USER (.*)", dockerfile),
+    )
+    storage = json.loads((DOCKER / "orthanc.json").read_text())["StorageDirectory"]
+    (tmp_path / "orthanc").mkdir(0o750)  # as Debian's package leaves it, for another user
+    tmp_path.chmod(0o755)
+    passes(*install.replace("/var/lib/", "").split(), cwd=tmp_path)
+    file = storage.replace("/var/lib/", "") + "/index"
+    passes("touch", file, cwd=tmp_path, user=int(user), group=int(user), extra_groups=[])

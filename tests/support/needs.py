@@ -1,6 +1,7 @@
 """Programs and packages that some tests need. CI sets ATCXR_TEST_ALL, and then none may be missing."""
 
 import os
+import subprocess
 from importlib.util import find_spec
 
 import pytest
@@ -21,6 +22,15 @@ def program(name, package):
 
 def module(name, how):
     return find_spec(name) or _missing(f"{name} ({how})")
+
+
+def namespaces():
+    """The start of a command that gets its own mounts and network. Some machines forbid that."""
+    command = [program("unshare", "util-linux"), "--map-root-user", "--mount", "--net"]
+    tried = subprocess.run([*command, "true"], capture_output=True, text=True, check=False)
+    if tried.returncode:
+        pytest.skip(f"needs a namespace, which this machine refuses: {tried.stderr.strip()}")
+    return command
 
 
 def file(path, package):

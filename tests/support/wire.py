@@ -61,16 +61,20 @@ def read_pdu(connection):
     return head[0] if head else None
 
 
-def associated(port):
+def association_request(called=b"ATCXR", calling=b"RAW"):
     syntaxes = _item(0x30, DX.encode()) + _item(0x40, uid.ImplicitVRLittleEndian.encode())
-    request = (
-        struct.pack(">H2x16s16s32x", 1, b"ATCXR".ljust(16), b"RAW".ljust(16))
+    return pdu(
+        1,
+        struct.pack(">H2x16s16s32x", 1, called.ljust(16), calling.ljust(16))
         + _item(0x10, b"1.2.840.10008.3.1.1.1")
         + _item(0x20, b"\1\0\0\0" + syntaxes)
-        + _item(0x50, _item(0x51, struct.pack(">L", 16384)) + _item(0x52, b"1.2.3"))
+        + _item(0x50, _item(0x51, struct.pack(">L", 16384)) + _item(0x52, b"1.2.3")),
     )
+
+
+def associated(port, **titles):
     connection = connect(port)
-    connection.sendall(pdu(1, request))
+    connection.sendall(association_request(**titles))
     assert read_pdu(connection) == 2
     return connection
 

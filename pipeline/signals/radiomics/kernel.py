@@ -1,5 +1,8 @@
 """The counting loops. Each takes grey levels from 1 up, inside a border of zeros."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -10,8 +13,17 @@ Counts = NDArray[np.int64]
 # Half of the eight neighbours, as (down, right); the other half mirror them.
 _DIRECTIONS = ((0, 1), (1, -1), (1, 0), (1, 1))
 
+_Loop = TypeVar("_Loop", bound=Callable[..., Any])
 
-@njit(cache=True, nogil=True)
+
+def _compiled(loop: _Loop) -> _Loop:
+    try:
+        return cast(_Loop, njit(cache=True, nogil=True)(loop))
+    except RuntimeError:  # neither the installation nor a home folder can hold Numba's cache
+        return cast(_Loop, njit(nogil=True)(loop))
+
+
+@_compiled
 def neighbourhoods(levels: Levels, top: int) -> tuple[Counts, Counts, NDArray[np.float64]]:
     """Co-occurring pairs by direction, equal neighbours by level, and summed tone differences."""
     pairs = np.zeros((4, top + 1, top + 1), np.int64)
@@ -39,7 +51,7 @@ def neighbourhoods(levels: Levels, top: int) -> tuple[Counts, Counts, NDArray[np
     return pairs, dependence, difference
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def runs(levels: Levels, top: int) -> Counts:
     """Runs by direction, level and length less one."""
     rows, columns = levels.shape
@@ -58,7 +70,7 @@ def runs(levels: Levels, top: int) -> Counts:
     return counts
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def _root(parent: NDArray[np.int32], zone: int) -> int:
     while parent[zone] != zone:
         parent[zone] = parent[parent[zone]]
@@ -66,7 +78,7 @@ def _root(parent: NDArray[np.int32], zone: int) -> int:
     return zone
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def zones(levels: Levels) -> tuple[Counts, Counts]:
     """The level and size of every 8-connected zone, by union-find."""
     rows, columns = levels.shape

@@ -1,4 +1,5 @@
 import io
+from unittest import mock
 
 import pytest
 from PIL import Image
@@ -6,6 +7,7 @@ from pydicom import uid
 
 from node.config.sections import WatchSettings
 from node.intake.watcher import FolderWatcher
+from pipeline.ingest.faults import MachineFaultError
 from tests.support.films import encoded, frontal
 
 
@@ -73,3 +75,18 @@ def test_the_temporary_files_of_copying_tools_are_ignored(watch, admitted):
         (watch.folder / name).write_bytes(b"x")
     watch.after(1000)
     assert admitted() == []
+
+
+def test_a_fault_of_the_machine_is_not_taken_for_a_file_that_is_cut_off(watch, admitted, chest):
+    (watch.folder / "film").write_bytes(encoded(frontal(chest)))
+    with mock.patch("node.intake.watcher.open_source", side_effect=MachineFaultError("no memory")):
+        watch.after(1000)
+    assert admitted() == []
+    watch.after(3)
+    assert len(admitted()) == 1
+
+
+def test_a_lost_folder_is_not_taken_for_an_empty_one(watch):
+    watch.folder.rmdir()
+    with pytest.raises(FileNotFoundError):
+        watch.after(3)

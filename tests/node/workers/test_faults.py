@@ -12,7 +12,10 @@ from node.console.app import console_app
 from node.ledger.cases import Cases
 from node.ledger.status import failed_cases
 from node.operations.readiness import problems
+from node.results.files import case_files
 from node.workers.work import Worker
+from pipeline.ingest.dicom_file import read_dicom
+from pipeline.ingest.faults import MachineFaultError
 from tests.support.command import atcxr, free_port
 from tests.support.ledgers import case_row
 from tests.support.mllp import engine
@@ -145,3 +148,45 @@ def test_only_an_unreadable_header_is_blamed_on_the_sender(five):
     node = five(pacs(free_port()))
     assert node.triage(b"no DICOM at all").cause == "unreadable"
     assert "the header cannot be read; tell the sender" in node.rows()[0].detail
+
+
+@pytest.mark.parametrize("failing", [True, False], ids=["header", "pixels"])
+def test_a_disk_that_fails_under_the_parser_is_never_the_films_fault(five, marked_film, failing):
+    node = five(pacs(free_port()))
+    case = node.admit(marked_film(pneumothorax="positive"))
+
+    def read(path, *, header_only):
+        if header_only == failing:
+            raise MachineFaultError("the machine failed to read it")
+        return read_dicom(path, header_only=header_only)
+
+    with mock.patch("pipeline.ingest.sources.read_dicom", read):
+        work_for(node, 5)
+    assert (node.results(), "the machine failed" in not_ready(node)) == ([], True)
+    node.work()
+    assert (case_row(node.ledger, case).urgency, node.states()) == ("critical", ["pending"] * 3)
+
+
+def test_an_image_whose_header_the_machine_fails_to_read_is_not_admitted_without_it(
+    five, marked_film
+):
+    node, fault = five(), MachineFaultError("the machine is out of memory")
+    with (
+        mock.patch("pipeline.ingest.sources.read_dicom", side_effect=fault),
+        pytest.raises(MachineFaultError),
+    ):
+        node.admit(marked_film())
+    assert list(node.spool.images()) == []
+
+
+def test_no_result_is_written_under_a_mount_that_went_during_the_work(five, marked_film, tmp_path):
+    node = five()
+    node.admit(marked_film())
+
+    def build_and_lose_the_mount(*arguments, **options):
+        (node.spool.root / "spool").rename(tmp_path / "away")
+        return case_files(*arguments, **options)
+
+    with mock.patch("node.workers.work.case_files", build_and_lose_the_mount):
+        node.work()
+    assert (node.results(), list(node.spool.result_folders())) == ([], [])

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from alembic import context, op
 
 from node.ledger.migrations.from_cases import copy_cases
+from node.ledger.result_uids import forget_result_uids
 from node.storage.spool import Spool
 
 revision = "0003"
@@ -62,7 +63,16 @@ def upgrade() -> None:
         progress(f"indexing the {table}")
         for name, (_, *columns) in indexes:
             op.create_index(name, table, columns)
+    _forget_old_result_uids(db)
     progress("saving")
+
+
+def _forget_old_result_uids(db: sa.Connection) -> None:
+    """The earlier release left them when it deleted a case's identifiers."""
+    theirs = "SELECT runs.id FROM runs JOIN images ON images.id = image_id WHERE kept = 'verdict'"
+    case_ids = db.scalars(sa.text(theirs)).all()
+    for start in range(0, len(case_ids), 1000):
+        forget_result_uids(db, case_ids[start : start + 1000])
 
 
 def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
