@@ -14,6 +14,8 @@ _CONTROL_ID = re.compile(r"(?<=control ID )[^\s;)]+")
 
 def forget_result_uids(db: sa.Connection, case_ids: Collection[str]) -> None:
     """The audit record goes on saying what was sent, where and when."""
+    sent = deliveries.update().where(deliveries.c.case_id.in_(case_ids))
+    db.execute(sent.values(object_uid=None, checksums=None))
     for table in (deliveries, events):
         theirs = sa.select(table.c.id, table.c.detail).where(table.c.case_id.in_(case_ids))
         changes = [

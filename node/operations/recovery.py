@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import sqlalchemy as sa
 from pydicom import Dataset
@@ -22,13 +23,18 @@ from node.intake.admission import describe_arrival
 from node.ledger.cases import Cases, Planned
 from node.ledger.damage import LedgerError, forget_damage
 from node.ledger.database import FILE, open_ledger
-from node.ledger.rebuilding import current_runs_of_study, lease_again, unfinished_ids
+from node.ledger.rebuilding import (
+    current_runs_of_study,
+    lease_again,
+    note_perhaps_sent,
+    unfinished_ids,
+)
 from node.ledger.records import RunRecord, find_run, get_run
 from node.ledger.soundness import require_whole_pages, unknown_names
 from node.ledger.status import node_status
 from node.ledger.tables import DeliveryState, Role
 from node.operations.stored_results import StoredResult, cases_with_objects, stored_results
-from node.results.plan import plan_deliveries
+from node.results.plan import plan_deliveries, retracting
 from node.storage.data_folder import is_in_use, own_data_folder
 from node.storage.durable import make_folder, sync
 from node.storage.receipts import Receipt
@@ -37,6 +43,9 @@ from pipeline.base.errors import DataError, SettingsError
 from pipeline.ingest.header import header_text
 from pipeline.ingest.sources import source_header
 from pipeline.models.bundle import open_bundle
+
+if TYPE_CHECKING:
+    from pipeline.results.run import Run
 
 _RESENT_SECONDS = 86400
 _PERHAPS_SENT = (
@@ -163,7 +172,9 @@ class _Rebuilder:
         if run.role is Role.LIVE and self._config.is_shadowed(run.sender):
             run = replace(run, role=Role.SHADOW)
         completion = replace(result.completion, role=run.role, outbox=list(self._plan(run, result)))
+        completion = replace(completion, retracting=retracting(self._config))
         cases.finish(lease_again(self._ledger, run, result.attempt), completion)
+        note_perhaps_sent(self._ledger, run.id, result.finished_at)
         self._done.finished += 1
 
     def _rerun(self, cases: Cases, result: StoredResult) -> RunRecord | None:
@@ -189,7 +200,8 @@ class _Rebuilder:
     def _plan(self, run: RunRecord, result: StoredResult) -> Iterator[Planned]:
         """Only the ledger knew what had gone out. What goes again is the same file, under its UID."""
         recent = self._newest - result.finished_at <= _RESENT_SECONDS
-        for planned in plan_deliveries(self._config, run, result, result.files):
+        as_run = cast("Run", result)  # a plan needs only its lead and its urgency
+        for planned in plan_deliveries(self._config, run, as_run, result.files()):
             if planned.state is DeliveryState.PENDING and not recent:
                 yield replace(planned, state=DeliveryState.PARKED, detail=_PERHAPS_SENT)
             else:

@@ -12,6 +12,7 @@ from typing import Any
 from node.ledger.cases import Completion
 from node.storage.spool import TRACE, Spool
 from pipeline.base.verdict import JUDGED, Cause, Outcome, Screening, Status, Urgency, Verdict
+from pipeline.ingest.sources import source_header
 from pipeline.urgency import most_urgent_first, urgency
 
 _NAME = re.compile(r"([0-9a-f]+)\.(\d+)")
@@ -33,9 +34,13 @@ class StoredResult:
     def urgency(self) -> Urgency:
         return self.completion.urgency
 
-    @property
-    def files(self) -> list[str]:
-        return [file.name for file in self.folder.iterdir()]
+    def files(self) -> dict[str, bytes]:
+        """By name, without any object that is too damaged to be sent."""
+        return {
+            file.name: file.read_bytes()
+            for file in self.folder.iterdir()
+            if file.suffix != ".dcm" or "SOPInstanceUID" in (source_header(file) or ())
+        }
 
 
 def stored_results(spool: Spool, case_id: str, first_finding: str) -> StoredResult | None:
