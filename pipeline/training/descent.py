@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pipeline.base.errors import SettingsError
 from pipeline.base.progress import Track, silent
 
 CHECKPOINT_EVERY = 25
@@ -59,7 +60,10 @@ def descend(
             logits = network(images.to(device))
         optimiser.zero_grad()
         plan.loss(logits.float(), wanted.to(device)).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        if not torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0).isfinite():
+            raise SettingsError(
+                f"{plan.name}: training diverged at step {step + 1}; lower its learning_rate"
+            )
         optimiser.step()
         schedule.step()
         if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == plan.steps:

@@ -15,13 +15,14 @@ def region_weights(lungs: Tensor, side: int) -> Tensor:
     """From N x 1 x S x S lung masks: N x patches x regions, in the order of `REGIONS`."""
     inside = avg_pool2d(lungs, lungs.shape[-1] // side)
     before = inside.cumsum(3)
-    between = before.clamp(max=1) * (inside.sum(3, keepdim=True) - before).clamp(max=1)
+    after = inside.sum(3, keepdim=True) - before  # rounding can take it below zero
+    between = before.clamp(0, 1) * after.clamp(0, 1)
     lower = ((torch.arange(side, device=lungs.device) + 0.5) / side - 0.25).clamp(0, 0.2) / 0.2
     weights = {
         "lungs": inside,
         # Air and fluid gather at the lung's edge, and fluid takes the base out of the mask.
         "pleura": max_pool2d(inside, (5, 3), 1, (2, 1)),
-        "heart": between * (1 - inside) * lower[:, None],
+        "heart": between * (1 - inside).clamp(min=0) * lower[:, None],
         "everywhere": torch.ones_like(inside),
     }
     return torch.cat([weights[name] for name in REGIONS], 1).flatten(2).transpose(1, 2)
