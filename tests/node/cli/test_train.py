@@ -127,3 +127,20 @@ def test_a_bundle_from_reviews_says_that_they_are_biased(labelled, recipe, rig, 
     assert (ran.code, "train: 12 images, 12 patients, 6 positive" in ran.out) == (0, True), ran
     for name in ("MODEL_CARD.md", "evaluation/evaluation.html"):
         assert "biased sample" in (tmp_path / "new" / name).read_text()
+
+
+def test_findings_without_labels_are_left_out_and_expert_labels_only_calibrate(labelled, tmp_path):
+    member = '[[members]]\nname = "a"\nbackbone = "resnet18"\nview = "thorax"\n' + SMALL
+    (recipe := tmp_path / "r.toml").write_text(
+        f'extends = "shipped"\ncontroller_steps = 8\n{member}'
+    )
+    rows = [f"{n}.png,{n // 2},{int(n % 4 == 3)}" for n in range(40)]
+    (expert := tmp_path / "expert.csv").write_text("\n".join(["image,patient,effusion", *rows]))
+    options = ["--recipe", recipe, "--expert-labels", expert, "--steps", 1]
+    ran = atcxr("train", *labelled, *options, "--out", tmp_path / "b")
+    assert (
+        "too few positive or negative labels: pneumothorax, cardiomegaly, consolidation" in ran.err
+    )
+    counts = open_bundle(tmp_path / "b").manifest.provenance.counts
+    assert counts["train"][2] == {"edema": 12, "effusion": 12}
+    assert counts["calibration"][2] == {"edema": 4, "effusion": 2}

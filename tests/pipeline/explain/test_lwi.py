@@ -7,6 +7,7 @@ from PIL import Image
 from benchmarks import explanations
 from node.demo.films import with_haze
 from pipeline.anatomy.lungs import implausibility
+from pipeline.anatomy.masks import NetworkMasker
 from pipeline.base.errors import BundleError
 from pipeline.explain.lwi import WhitenessMeter
 from pipeline.explain.ribs import RidgeRibs, fill_ribs
@@ -14,6 +15,12 @@ from pipeline.explain.settings import ExplainSettings
 from pipeline.ingest.radiograph import resize
 from tests.support.command import atcxr
 from tests.support.networks import brighter_than, inpainter
+
+
+def meter(pipeline, settings):
+    bundle = pipeline.bundle
+    lungs = NetworkMasker(bundle.folder / bundle.manifest.lungs, "bundle's lung model")
+    return WhitenessMeter(bundle, lungs, settings)
 
 
 def boxes(*each):
@@ -77,9 +84,9 @@ def test_a_users_models_are_used_and_the_methods_say_so(pipeline, chest, tmp_pat
         "devices_model": brighter_than(tmp_path / "d.onnx", 0.7),
         "ribs_model": brighter_than(tmp_path / "r.onnx", 2),
     }
-    found = WhitenessMeter(
-        pipeline.bundle, ExplainSettings(**own, lama_model=inpainter(tmp_path / "l.onnx"))
-    )(chest)
+    found = meter(pipeline, ExplainSettings(**own, lama_model=inpainter(tmp_path / "l.onnx")))(
+        chest
+    )
     assert (
         found.methods.items()
         >= {
@@ -92,18 +99,16 @@ def test_a_users_models_are_used_and_the_methods_say_so(pipeline, chest, tmp_pat
 
 
 def test_a_lama_that_fails_is_not_named_as_having_run(pipeline, chest, tmp_path):
-    found = WhitenessMeter(
-        pipeline.bundle, ExplainSettings(lama_model=inpainter(tmp_path / "l.onnx", scale=1))
-    )(chest)
+    found = meter(pipeline, ExplainSettings(lama_model=inpainter(tmp_path / "l.onnx", scale=1)))(
+        chest
+    )
     assert (found.methods["device_fill"], found.lwi) == (
         "OpenCV inpainting (Telea)",
         pipeline.whiteness(chest).lwi,
     )
     assert "without LaMa" in found.missing[0]
     with pytest.raises(BundleError, match="has 1 inputs, and must have 2"):
-        WhitenessMeter(
-            pipeline.bundle, ExplainSettings(lama_model=brighter_than(tmp_path / "m.onnx", 0))
-        )
+        meter(pipeline, ExplainSettings(lama_model=brighter_than(tmp_path / "m.onnx", 0)))
 
 
 @pytest.mark.parametrize(
@@ -112,6 +117,7 @@ def test_a_lama_that_fails_is_not_named_as_having_run(pipeline, chest, tmp_path)
 def test_a_failed_mask_gives_no_index_says_why_and_keeps_the_verdict(
     pipeline, chest, monkeypatch, lungs, why
 ):
+    monkeypatch.setattr(pipeline.whiteness, "_has_own_lungs", True)
     monkeypatch.setattr(pipeline.whiteness, "lungs", lungs)
     case = pipeline.run(with_haze(chest))
     explanation = case.explanation
