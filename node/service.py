@@ -18,6 +18,7 @@ from node.delivery.senders import sender_for
 from node.intake.admission import Admission
 from node.intake.scp import StorageScp
 from node.intake.watcher import FolderWatcher
+from node.labels.reports.receiver import report_server
 from node.ledger.backlog import is_idle, last_result_at
 from node.ledger.cases import Cases
 from node.ledger.damage import forget_damage
@@ -27,6 +28,7 @@ from node.ledger.soundness import LedgerWatch, require_sound
 from node.net.protocol_log import protocol_log
 from node.operations.drift import Expected
 from node.operations.drift_watch import DriftWatch
+from node.operations.report_retention import ReportRetention
 from node.operations.retention import Retention
 from node.storage.clock import CautiousClock
 from node.storage.data_folder import own_data_folder, same_folder
@@ -118,7 +120,8 @@ def running_node(config: Config) -> Iterator[RunningNode]:
         cautious = CautiousClock(spool.root, last_result_at(ledger))
         loops = [
             Retention(config.retention, spool, ledger, cautious).run,
-            DriftWatch(cases, Expected.of(config.triage)).run,
+            ReportRetention(config.retention, ledger, cautious).run,
+            DriftWatch(cases, Expected.of(config.triage, config.reports)).run,
             *(worker.run for worker in workers),
         ]
         if watch:
@@ -130,6 +133,10 @@ def running_node(config: Config) -> Iterator[RunningNode]:
 
         scp = StorageScp(config.node, admission)
         stack.callback(scp.close)
+        if config.reports.port is not None:
+            reports = report_server(config, ledger)
+            stack.callback(reports.close)
+            loops.append(reports.run)
         console = None
         if config.console:
             listening = config.node.model_copy(update={"port": scp.port})

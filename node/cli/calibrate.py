@@ -54,6 +54,7 @@ def calibrate(
     ] = None,
     labels: options.OptionalLabels = None,
     reviews: options.Reviews = False,
+    reports: options.Reports = False,
     miss_rate: Annotated[
         float | None,
         typer.Option(
@@ -100,9 +101,11 @@ def calibrate(
         )
         say(f"Wrote {out}, which uses the bundle's own thresholds.")
         return
-    labelled = bool(labels or reviews)
+    labelled = bool(labels or reviews or reports)
     if (labelled and max_raised) or (miss_rate and not labelled):
-        raise SettingsError("--miss-rate needs --labels or --reviews, which exclude --max-raised")
+        raise SettingsError(
+            "--miss-rate needs --labels, --reviews or --reports, which exclude --max-raised"
+        )
     if since and (labelled or paths):
         raise SettingsError(
             "--since chooses among the node's cases, so it takes no PATHS or labels"
@@ -127,6 +130,7 @@ def calibrate(
             skip_missing=skip_missing,
             config=config,
             reviews=reviews,
+            reports=reports,
         )
         chosen = scored_findings(pipeline.setup, examples)
         examples = [

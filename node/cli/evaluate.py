@@ -13,6 +13,7 @@ def evaluate(
     images: options.OptionalImages = None,
     labels: options.OptionalLabels = None,
     reviews: options.Reviews = False,
+    reports: options.Reports = False,
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder for the report.")] = Path(
         "evaluation"
     ),
@@ -68,6 +69,7 @@ def evaluate(
         skip_missing=skip_missing,
         config=config,
         reviews=reviews,
+        reports=reports,
     )
     examples, which = one_part(examples, part, Part.TEST)
     scored = scored_findings(setup, examples)

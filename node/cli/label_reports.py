@@ -1,6 +1,7 @@
 """`atcxr label-reports`."""
 
 import os
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -10,15 +11,61 @@ import typer
 from node.cli.terminal import say, show_table
 from pipeline.base.errors import SettingsError
 
+_BATCH = 50  # a running node waits while one is written
+
 
 def label_reports(
     table: Annotated[Path, typer.Argument(help="A table with the columns accession and report.")],
-    out: Annotated[Path, typer.Option(dir_okay=False, help="The CSV table of labels to write.")],
+    out: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="The CSV table of labels to write.")
+    ] = None,
     phrases: Annotated[
         Path | None, typer.Option(help="A TOML file of your site's own phrases.")
     ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            "--config", "-c", help="Put the labels in this node's ledger, not in a table."
+        ),
+    ] = None,
 ) -> None:
     """Derive labels from radiology reports. The labels are machine-made, and English only."""
+    if config and not out:
+        _into_ledger(table, phrases, config)
+    elif out and not config:
+        _into_table(table, phrases, out)
+    else:
+        raise SettingsError("pass either --out for a table of labels, or --config for a node")
+
+
+def _into_ledger(table: Path, phrases: Path | None, config: Path) -> None:
+    from node.cli.ledger_access import opened, user
+    from node.config.report_phrases import ReportPhrases, load_phrases
+    from node.labels.reports.final_report import store
+    from node.labels.reports.table import table_reports
+    from node.ledger.reports import Fit, fits
+    from node.operations.report_retention import UNMATCHED_DAYS
+    from pipeline.datasets.labels import MACHINE_MADE
+
+    reports, new = table_reports(table), 0
+    found: Counter[Fit] = Counter()
+    with opened(config) as (settings, ledger):
+        phrases = phrases or settings.reports.phrases
+        own = load_phrases(phrases) if phrases else ReportPhrases()
+        for start in range(0, len(reports), _BATCH):
+            batch = reports[start : start + _BATCH]
+            new += store(ledger, time.time(), user(), batch, own)
+            found.update(fits(ledger, {report.digest: report.accession for report in batch}))
+    say(f"Stored {new} reports; {len(reports) - new} were there already. {MACHINE_MADE}")
+    say(f"Matched to a study: {found[Fit.MATCHED]}")
+    if waiting := found[Fit.WAITING]:
+        days = min(UNMATCHED_DAYS, settings.retention.identifiers_days)
+        say(f"With no film yet, and kept for {days:g} days in case one comes: {waiting}")
+    if others := found[Fit.OTHER_PATIENT]:
+        say(f"Not used, because the films are another patient's, or several patients': {others}")
+
+
+def _into_table(table: Path, phrases: Path | None, out: Path) -> None:
     from node.config.report_phrases import ReportPhrases, load_phrases
     from node.labels.reports.table import as_csv, label_table
     from node.labels.reports.vocabulary import FINDINGS

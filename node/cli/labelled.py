@@ -6,7 +6,7 @@ from pathlib import Path
 
 from node.cli.ledger_access import opened
 from node.cli.terminal import say
-from node.labels.examples import by_accession, from_reviews
+from node.labels.examples import by_accession, from_reports, from_reviews
 from node.storage.spool import Spool
 from pipeline.base.errors import DataError, SettingsError
 from pipeline.calibration.operating_points import MAX_MISSED
@@ -25,13 +25,14 @@ def read_examples(
     skip_missing: bool = False,
     config: Path | None = None,
     reviews: bool = False,
+    reports: bool = False,
 ) -> list[Example]:
     """From files and their table. With no files, from the cases of the node in `config`.
 
     `findings` are all of the bundle's, because a single label column is about its first.
     """
-    if reviews == bool(labels) or (reviews and images):
-        raise SettingsError("pass either --labels, or --reviews with no images")
+    if reviews + reports + bool(labels) != 1 or (images and not labels):
+        raise SettingsError("pass either --labels, or --reviews or --reports with no images")
     if images and labels:
         examples = read_labels(labels, images, findings, skip_missing=skip_missing)
     else:
@@ -41,7 +42,7 @@ def read_examples(
             found = (
                 by_accession(ledger, spool, labels, findings, skip_missing=skip_missing)
                 if labels
-                else from_reviews(ledger, spool, findings)
+                else (from_reports if reports else from_reviews)(ledger, spool, findings)
             )
         for reason, count in found.left_out.items():
             say(f"Left out, {count}: {reason}.", stderr=True)

@@ -43,6 +43,13 @@ OptionalLabels = Annotated[
 Reviews = Annotated[
     bool, typer.Option("--reviews", help="Use the cases that were reviewed in the console.")
 ]
+Reports = Annotated[
+    bool,
+    typer.Option(
+        "--reports",
+        help="Use the node's machine-made labels from reports. A reader's label wins over them.",
+    ),
+]
 SplitTable = Annotated[
     Path | None,
     typer.Option("--split", help="A table of image and split: train, calibration or test."),

@@ -22,6 +22,7 @@ def train(
     images: options.OptionalImages = None,
     labels: options.OptionalLabels = None,
     reviews: options.Reviews = False,
+    reports: options.Reports = False,
     config: Annotated[
         Path | None, typer.Option("--config", "-c", help="The node whose cases to use.")
     ] = None,
@@ -89,6 +90,7 @@ def train(
         skip_missing=skip_missing,
         config=options.node_config(config, needed=not images),
         reviews=reviews,
+        reports=reports,
     )
     if unfit := sum(not example.assessed for example in examples):
         say(f"Left out {unfit} images that the node did not assess.", stderr=True)

@@ -17,6 +17,8 @@ def config_warnings(config: Config) -> Iterator[str]:
         yield warning
     if warning := _outdated_thresholds(config.triage):
         yield warning
+    if warning := _open_reports_port(config):
+        yield warning
     console = config.console
     if console and console.users and not (console.tls or is_loopback(console.host)):
         yield "console passwords and patient data cross the network in the clear; set [console.tls]"
@@ -47,6 +49,15 @@ def exposure_warning(settings: NodeSettings) -> str | None:
         f"listening on {settings.host} with no allow-list: anyone who reaches the port can send images; "
         "set node.allowed_addresses or node.allowed_ae_titles"
     )
+
+
+def _open_reports_port(config: Config) -> str | None:
+    reports, node = config.reports, config.node
+    tls, host = reports.tls or node.tls, reports.host or node.host
+    guarded = reports.allowed_addresses or node.allowed_addresses or (tls and tls.client_ca)
+    if reports.port is None or guarded or is_loopback(host):
+        return None
+    return "anyone who reaches reports.port can label films; set reports.allowed_addresses"
 
 
 def _outdated_thresholds(triage: TriageSettings) -> str | None:

@@ -38,7 +38,7 @@ def console_app(config: Config, ledger: sa.Engine) -> FastAPI:
         redirect_slashes=False,
     )
     sign_in = SignIn(settings, Rejections(Cases(ledger).note))
-    app.state.backend = Backend(config, ledger, Expected.of(config.triage), sign_in)
+    app.state.backend = Backend(config, ledger, Expected.of(config.triage, config.reports), sign_in)
     for router in (pages.router, api.router, monitoring.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

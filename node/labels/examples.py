@@ -1,4 +1,4 @@
-"""A node's own cases as labelled examples: by accession number, or as readers reviewed them."""
+"""A node's own cases as labelled examples: by accession number, by review, or by report."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,8 +10,9 @@ from pydicom import Dataset
 
 from node.ledger.copies import is_skipped
 from node.ledger.kept_images import kept_images
-from node.ledger.labels import reviewed_images
+from node.ledger.labels import labels_of, reviewed_images
 from node.ledger.records import RunRecord
+from node.ledger.tables import LabelSource
 from node.storage.spool import Spool
 from pipeline.base.errors import DataError
 from pipeline.base.verdict import Outcome
@@ -94,6 +95,32 @@ def from_reviews(ledger: sa.Engine, spool: Spool, findings: Sequence[Finding]) -
             label = Example(Path(), "", truth, reviewed=True)
             found.examples.append(_described(label, spool, image.run))
     return _ordered(found, "no usable review was made on the console's Review page")
+
+
+def from_reports(ledger: sa.Engine, spool: Spool, findings: Sequence[Finding]) -> CaseExamples:
+    """The studies that have a report. A reader's label of any of its films wins over the report's."""
+    studies = defaultdict(list)
+    for image in kept_images(ledger):
+        if image.accession and not is_skipped(image):
+            studies[image.accession.casefold(), image.person or image.study_key].append(image)
+    said = labels_of(ledger, [image.image_id for study in studies.values() for image in study])
+    found, keys = CaseExamples(), [finding.key for finding in findings]
+    for study in studies.values():
+        reported: dict[str, bool] = {}
+        read: dict[str, bool] = {}
+        for its in (said[image.image_id] for image in study):
+            reported |= its[LabelSource.REPORT]
+            read |= {
+                key: yes or read.get(key, False) for key, yes in its[LabelSource.READER].items()
+            }
+        if reported.keys().isdisjoint(keys):
+            found.left_out["studies with no report, or none that gives a label"] += 1
+            continue
+        truth = {key: label for key, label in (reported | read).items() if key in keys}
+        derived = bool(truth.keys() - read.keys())
+        label = Example(Path(), "", truth, study=study[0].image_id, machine_made=derived)
+        found.examples += [_described(label, spool, image) for image in study]
+    return _ordered(found, "no kept study has a label from a report; see docs/report-labels.md")
 
 
 def _described(label: Example, spool: Spool, image: RunRecord) -> Example:

@@ -14,6 +14,7 @@ from node.ledger.audit import Event, record
 from node.ledger.backlog import is_due, shorten_leases
 from node.ledger.copies import cancel_undelivered, current_copies, settle_copies
 from node.ledger.database import reading
+from node.ledger.matching import match_case
 from node.ledger.priors import settle_changes
 from node.ledger.reading_order import PLACES, unindexed
 from node.ledger.records import RECORDS, RunRecord, load
@@ -164,6 +165,7 @@ class Cases:
             else:
                 settle_copies(db, now, run, completion.retracting)
             settle_changes(db, now, run, completion.prior_seconds, completion.lowered)
+            match_case(db, now, run.id)
             if run.id == run.image_id:  # last, since every worker wants these rows
                 tallies.count(db, run)
         return True

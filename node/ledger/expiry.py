@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from node.ledger.audit import Event, record
 from node.ledger.database import reading
 from node.ledger.reading_order import unindexed
+from node.ledger.reports import forget_reports_of
 from node.ledger.result_uids import forget_result_uids
 from node.ledger.tables import (
     UNDELIVERED,
@@ -61,6 +62,7 @@ def delete_identifiers(engine: sa.Engine, now: float, chosen: Sequence[Expired])
     theirs = sa.select(images.c.study_key).where(images.c.id.in_({e.image_id for e in chosen}))
     with engine.begin() as db:
         study_keys = db.scalars(theirs).all()
+        forget_reports_of(db, {each.image_id for each in chosen})
         _mark(db, now, chosen, "identifiers deleted", kept=Kept.VERDICT, origin=origin, **blank)
         forget_result_uids(db, [each.case_id for each in chosen])
         delete_empty_studies(db, study_keys)

@@ -1,7 +1,7 @@
 """What readers said of images. A label names its finding, and stays with the image."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from node.ledger.audit import Event, record
 from node.ledger.copies import is_skipped
 from node.ledger.database import reading, upsert
-from node.ledger.reading_order import PLACES, current
+from node.ledger.matching import match_case
+from node.ledger.reading_order import PLACES, current, unindexed
 from node.ledger.records import RECORDS, RunRecord, load
 from node.ledger.tables import (
     Kept,
@@ -26,7 +27,11 @@ from node.ledger.tables import (
 from pipeline.base.verdict import Outcome
 
 _PAGE = 1000
-_BY_A_READER = labels.c.source == LabelSource.READER
+# Most labels are from reports, so the index by source narrows only a search for the readers'.
+_ALL_READERS = labels.c.source == LabelSource.READER
+_BY_A_READER = unindexed(labels.c.source) == LabelSource.READER
+
+Labels = dict[str, bool]
 
 
 class Sample(StrEnum):
@@ -35,6 +40,7 @@ class Sample(StrEnum):
     QUEUE = "queue"
     AUDIT = "audit"
     CHOSEN = "chosen"
+    DISAGREEMENT = "disagreement"
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,7 @@ def save_review(engine: sa.Engine, case_id: str, review: Review) -> Review:
         upsert(db, labels, {**key, **changes, "sample": review.sample}, changes)
         detail = f"{said}, {review.sample}, {review.finding}"
         record(db, Event(review.at, "reviewed", case_id, review.reviewer, detail))
+        match_case(db, review.at, case_id)
     return review
 
 
@@ -104,7 +111,7 @@ def reviewed_images(engine: sa.Engine) -> list[ReviewedImage]:
 
 
 def _reviewed(engine: sa.Engine) -> Iterator[ReviewedImage]:
-    labelled = sa.select(labels.c.image_id).where(_BY_A_READER).distinct()
+    labelled = sa.select(labels.c.image_id).where(_ALL_READERS).distinct()
     standing = RECORDS.where(
         current(Role.LIVE, Role.SHADOW, Role.BACKFILL), images.c.replaced_by.is_(None)
     )
@@ -123,6 +130,21 @@ def _reviewed(engine: sa.Engine) -> Iterator[ReviewedImage]:
         last = ids[-1]
 
 
+def labels_of(engine: sa.Engine, image_ids: Sequence[str]) -> dict[str, dict[LabelSource, Labels]]:
+    """By image and source, the findings that the source could tell."""
+    found: dict[str, dict[LabelSource, Labels]] = {
+        image_id: {source: {} for source in LabelSource} for image_id in image_ids
+    }
+    told = labels.select().where(labels.c.label.is_not(None))
+    for start in range(0, len(image_ids), _PAGE):
+        with reading(engine) as db:
+            for row in db.execute(
+                told.where(labels.c.image_id.in_(image_ids[start : start + _PAGE]))
+            ):
+                found[row.image_id][LabelSource(row.source)][row.finding] = row.label
+    return found
+
+
 def agreement(engine: sa.Engine, since: float) -> list[tuple[str, str, str, int, int, int]]:
     """For each finding, sample and outcome: how many were read as present, absent and neither."""
     same = (assessments.c.case_id == runs.c.id) & (assessments.c.finding == labels.c.finding)
@@ -130,7 +152,7 @@ def agreement(engine: sa.Engine, since: float) -> list[tuple[str, str, str, int,
     query = (
         sa.select(*groups, labels.c.label, sa.func.count())
         .select_from(labels.join(runs, runs.c.id == labels.c.case_id).outerjoin(assessments, same))
-        .where(labels.c.at >= since, _BY_A_READER)
+        .where(labels.c.at >= since, _ALL_READERS)
         .group_by(*groups, labels.c.label)
     )
     counts: dict[tuple[str, str, str], Counter[bool | None]] = {}

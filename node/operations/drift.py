@@ -1,17 +1,20 @@
 """When a device's latest films have left the calibrated range, and what to do then."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
 
+from node.config.reports import ReportSettings
 from node.ledger.tallies import Film
+from pipeline.base.errors import SettingsError
 from pipeline.models.bundle import open_bundle
 from pipeline.models.site import FindingRates, open_calibration
 from pipeline.models.tuning import Rates
 from pipeline.triage_settings import TriageSettings
 
 WINDOWS = (50, 200)  # the long one sees a flag rate fall to nothing, which the short one cannot
+ALL_DEVICES = "all devices"
 _ODDS = 3  # case mix alone moves a rate, so the range is its odds times or over this
 _CHANCE = 1e-3
 _BEYOND_THRESHOLD = 0.05  # a reference's threshold is its 95th percentile
@@ -22,6 +25,9 @@ class Signal(StrEnum):
     ABSTAIN = "abstain"
     POSITIVE = "positive"
     SCORES = "scores"
+    # Against the radiologists' reports.
+    SENSITIVITY = "sensitivity"
+    FALSE_ALARMS = "false_alarms"
 
 
 _WORDS = {
@@ -54,6 +60,10 @@ class Alert:
     finding: str | None
     """None for out of distribution, which is about the whole image."""
 
+    @property
+    def against_reports(self) -> bool:
+        return self.signal in (Signal.SENSITIVITY, Signal.FALSE_ALARMS)
+
 
 @dataclass(frozen=True)
 class Expected:
@@ -63,9 +73,11 @@ class Expected:
     """Those that the site has chosen, in the bundle's order. None if no rates were measured."""
     warning: str | None = None
     """Why the site profile's thresholds are not in force."""
+    reports: ReportSettings = field(default_factory=ReportSettings)
+    """It has the site's limits on sensitivity and false alarms."""
 
     @classmethod
-    def of(cls, settings: TriageSettings) -> Self:
+    def of(cls, settings: TriageSettings, reports: ReportSettings | None = None) -> Self:
         bundle, mode = open_bundle(settings.bundle), settings.mode
         calibration, chosen = open_calibration(bundle, settings.site, mode), settings.policy(bundle)
 
@@ -75,7 +87,13 @@ class Expected:
             return (calibration.site_rates or {}).get(key, general)
 
         findings = {f.key: rates(f.key) for f in bundle.manifest.findings if f.key in chosen}
-        return cls(calibration.name, calibration.site is not None, findings, calibration.warning)
+        reports = reports or ReportSettings()
+        for key in {*reports.min_sensitivity, *reports.max_false_alarms} - findings.keys():
+            raise SettingsError(
+                f'reports: has a limit for "{key}", but the node assesses only {", ".join(findings)}'
+            )
+        calibrated = calibration.site is not None
+        return cls(calibration.name, calibrated, findings, calibration.warning, reports)
 
     def rates(self, device: str, finding: str) -> Rates | None:
         known = self.findings[finding]
