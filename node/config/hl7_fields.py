@@ -11,13 +11,15 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 DEFAULT_FIELDS = {
     "MSH-3": "ATCXR",
     "MSH-11": "P",
+    "MSH-12": "2.5.1",
     "PID-3": "{PatientID}^^^{IssuerOfPatientID}",
     "PID-5": "{PatientName}",
     "PID-7": "{PatientBirthDate}",
     "PID-8": "{PatientSex}",
+    "OBR-3": "{AccessionNumber}",
     "OBR-18": "{AccessionNumber}",
 }
-_SETTABLE = re.compile(r"MSH-([3-6]|11)|(PID|PV1|ORC|OBR)-[1-5]?\d")
+_SETTABLE = re.compile(r"MSH-([3-6]|11|12)|(PID|PV1|ORC|OBR)-[1-5]?\d")
 _FIXED = ("OBR-25", "PID-0", "PV1-0", "ORC-0", "OBR-0")  # the status is never final
 
 
@@ -25,8 +27,8 @@ def checked_fields(fields: Mapping[str, str]) -> dict[str, str]:
     for name, template in fields.items():
         if not _SETTABLE.fullmatch(name.upper()) or name.upper() in _FIXED:
             raise ValueError(
-                f"{name!r} cannot be set; MSH-3 to MSH-6, MSH-11 and the fields of PID, PV1, ORC "
-                "and OBR can, except OBR-25"
+                f"{name!r} cannot be set; MSH-3 to MSH-6, MSH-11, MSH-12 and the fields of PID, "
+                "PV1, ORC and OBR can, except OBR-25"
             )
         if "|" in template or not template.isprintable():
             raise ValueError(f"{name}: one field holds no | and no line break")

@@ -1,13 +1,17 @@
 """Whether an alert is worth a radiologist's attention."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from pydicom import Dataset
 
 from node.config.destinations import Hl7Destination
 from node.config.warnings import UNCALIBRATED
+from node.delivery.sender import Receipt
 from node.ledger.counts import live_results
 from node.ledger.deliveries import Deliveries, Delivery
+from node.ledger.removals import ALREADY_ALERTED, NOTHING_WENT_OUT, went_out
+from node.ledger.tables import CORRECTION, DeliveryState
 from pipeline.base.verdict import Outcome, Urgency
 from pipeline.ingest.header import taken_at
 
@@ -18,19 +22,32 @@ class AlertPolicy:
     deliveries: Deliveries
     site_calibrated: bool
 
-    def objection(self, delivery: Delivery, header: Dataset) -> str | None:
+    def objection(self, delivery: Delivery, header: Dataset) -> Receipt | None:
+        """None if it is to be sent. A correction is never too late."""
+        withheld = partial(Receipt, delivery, DeliveryState.WITHHELD)
+        if delivery.item == CORRECTION:
+            sent = went_out(self.deliveries.engine, delivery.case_id, delivery.destination)
+            return None if sent else withheld(NOTHING_WENT_OUT)
         rules, now = self.destination, self.deliveries.clock()
-        taken = taken_at(header)
         if not (self.site_calibrated or rules.allow_uncalibrated):
-            return UNCALIBRATED
-        if taken and now - taken.timestamp() > rules.max_film_age_hours * 3600:
-            return f"the film was taken more than {rules.max_film_age_hours:g} hours ago"
-        if now - delivery.waiting_since > rules.max_wait_seconds:
-            return f"the alert waited more than {rules.max_wait_seconds:g} seconds"
-        if (sent := self.deliveries.sent_for_study(delivery)) and sent >= delivery.urgency:
-            return "the study already has an alert of this priority or a higher one"
+            return withheld(UNCALIBRATED)
+        taken, limit = taken_at(header), rules.max_film_age_hours * 3600
+        too_old = f"the film was taken more than {rules.max_film_age_hours:g} hours ago"
+        if taken and delivery.waiting_since - taken.timestamp() > limit:
+            return withheld(too_old)
+        if (standing := self.deliveries.sent_for_study(delivery)) and standing >= delivery.urgency:
+            return withheld(ALREADY_ALERTED)
         if delivery.outcome is Outcome.ABSTAIN and self._is_surge(delivery.finished_at):
-            return "there is a surge of abstains; check the sending device, or calibrate again"
+            return withheld(
+                "there is a surge of abstains; check the sending device, or calibrate again"
+            )
+        # From here on the alert was wanted, so time has run out on it.
+        cause = f"; the last try failed: {delivery.detail}" if delivery.detail else ""
+        if now - delivery.waiting_since > rules.max_wait_seconds:
+            waited = f"the alert waited more than {rules.max_wait_seconds:g} seconds"
+            return withheld(waited + cause, missed=True)
+        if taken and now - taken.timestamp() > limit:
+            return withheld(too_old + cause, missed=True)
         return None
 
     def _is_surge(self, moment: float) -> bool:

@@ -3,22 +3,21 @@
 import time
 from collections.abc import Iterable, Iterator
 
-from pydicom import Dataset, dcmread, uid
-from pydicom.errors import InvalidDicomError
+from pydicom import Dataset, uid
 from pynetdicom.association import Association
-from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
+from pynetdicom.status import STATUS_WARNING, code_to_category
 
 from dicom_out.options import Kind, ResultOptions
 from node.config.destinations import DicomDestination
+from node.delivery.outgoing import OutgoingObjects, stored
+from node.delivery.result_files import DamagedFileError
 from node.delivery.sender import Receipt
-from node.delivery.stored_object import stored_object
+from node.delivery.statuses import DUPLICATE, is_transient
 from node.ledger.deliveries import Delivery
-from node.ledger.tables import DeliveryState
+from node.ledger.tables import REJECTION, DeliveryState
 from node.net.association import Scu
 from node.net.entity import STUDY_ROOT_FIND, VERIFICATION
 from node.net.trouble import UnreachableError
-from node.storage.spool import Spool, object_file
-from pipeline.base.errors import describe
 
 SENT_CLASSES = (
     uid.ComprehensiveSRStorage,
@@ -26,30 +25,31 @@ SENT_CLASSES = (
     uid.SecondaryCaptureImageStorage,
     uid.KeyObjectSelectionDocumentStorage,
 )
-# Processing failure and resource limitation (PS3.7 C). Out of resources, A7xx, passes too.
-_PASSING_FAILURES = (0x0110, 0x0213)
 
 
 class DicomSender:
     def __init__(
-        self, destination: DicomDestination, our_ae_title: str, spool: Spool, options: ResultOptions
+        self,
+        destination: DicomDestination,
+        our_ae_title: str,
+        objects: OutgoingObjects,
+        options: ResultOptions,
     ) -> None:
-        self._destination, self._spool, self._options = destination, spool, options
+        self._destination, self._objects, self._options = destination, objects, options
         self._scu = Scu(destination, our_ae_title)
         self._peer = self._scu.name
         self._queries = [STUDY_ROOT_FIND] if destination.wait_for_source_seconds else []
 
     def check(self) -> str:
-        wanted = [
-            self._options.sop_class(kind) for kind in self._destination.objects
-        ] + self._queries
+        kinds = [*self._destination.objects, *([Kind.NOTE] if self._destination.retract else [])]
+        wanted = [self._options.sop_class(kind) for kind in dict.fromkeys(kinds)] + self._queries
         with self._scu.association([VERIFICATION, *wanted]) as association:
             accepted = {context.abstract_syntax for context in association.accepted_contexts}
             echoed = VERIFICATION in accepted and association.send_c_echo().get("Status") == 0
         if refused := [sop_class.name for sop_class in wanted if sop_class not in accepted]:
             raise UnreachableError(
                 f"{self._peer} does not accept {' or '.join(refused)}; enable that there, or edit "
-                "objects, results.report_class or wait_for_source_seconds"
+                "objects, retract, results.report_class or wait_for_source_seconds"
             )
         return (
             f"{self._peer} accepts our SOP classes, and {'answers' if echoed else 'has no'} C-ECHO"
@@ -63,30 +63,28 @@ class DicomSender:
                     continue
                 try:
                     yield self._hold(association, delivery) or self._store(association, delivery)
-                except (OSError, InvalidDicomError) as error:
-                    yield Receipt.refused(
-                        delivery, f"the {delivery.item} cannot be read: {describe(error)}"
-                    )
-                except RuntimeError:
+                except DamagedFileError as error:
+                    yield Receipt.refused(delivery, str(error))
+                except RuntimeError:  # pynetdicom raises it before it sends anything
                     yield Receipt.again(delivery, f"{self._peer} ended the association")
                 if not association.is_established:
                     return
 
     def _store(self, association: Association, delivery: Delivery) -> Receipt:
-        dataset = stored_object(self._spool, delivery)
+        dataset = self._objects.for_sending(delivery)
+        if isinstance(dataset, Receipt):
+            return dataset
         try:
             status = association.send_c_store(dataset).get("Status")
         except ValueError:
             return self._unwanted(delivery)
         if status is None:
-            return Receipt.again(delivery, f"{self._peer} aborted, or did not answer in time")
-        if code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING) or status >> 12 == 0xB:
-            return Receipt(
-                delivery, DeliveryState.STORED, f"status {status:04X}, as {dataset.SOPInstanceUID}"
-            )
-        passing = status >> 8 == 0xA7 or status in _PASSING_FAILURES
+            return Receipt.unanswered(delivery, f"{self._peer} aborted, or did not answer in time")
+        warning = code_to_category(status) == STATUS_WARNING or status >> 12 == 0xB
+        if warning or status in (0, DUPLICATE):
+            return stored(delivery, self._destination, dataset, f"status {status:04X}")
         problem = f"{self._peer} refused the {delivery.item} with status {status:04X}"
-        return (Receipt.again if passing else Receipt.refused)(delivery, problem)
+        return (Receipt.again if is_transient(status) else Receipt.refused)(delivery, problem)
 
     def _unwanted(self, delivery: Delivery) -> Receipt:
         problem = (
@@ -97,9 +95,13 @@ class DicomSender:
     def _hold(self, association: Association, delivery: Delivery) -> Receipt | None:
         """Keeps our object from being the one that creates the study."""
         patience = self._destination.wait_for_source_seconds
-        if not patience or not (problem := self._source_problem(association, delivery)):
+        if not patience or delivery.item == REJECTION:  # its source may well have been moved
             return None
-        waited = time.time() - max(delivery.finished_at, delivery.waiting_since)
+        if not (problem := self._source_problem(association, delivery)):
+            return None
+        now = time.time()  # a moment after it was recorded before the clock was stepped back
+        past = [at for at in (delivery.finished_at, delivery.waiting_since) if at <= now]
+        waited = now - max(past, default=now)
         if waited < patience:
             wait = min(max(waited / 4, 0.5), 30, patience - waited)
             return Receipt(
@@ -112,9 +114,7 @@ class DicomSender:
         )
 
     def _source_problem(self, association: Association, delivery: Delivery) -> str | None:
-        report = dcmread(
-            self._spool.results(delivery.case_id, delivery.attempt) / object_file(Kind.REPORT)
-        )
+        report = self._objects.as_built(delivery, Kind.REPORT, delivery.checksums)
         series = report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0]
         query = Dataset()
         query.QueryRetrieveLevel = "IMAGE"

@@ -3,30 +3,28 @@
 import io
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import httpx
-from pydicom import dcmwrite
-from pydicom.errors import InvalidDicomError
-from pydicom.tag import Tag
+from pydicom import Dataset, dcmwrite
 
 from node.config.destinations import DicomWebDestination
 from node.config.tls import ClientTls
+from node.delivery.outgoing import OutgoingObjects, stored
+from node.delivery.result_files import DamagedFileError
 from node.delivery.sender import Receipt
-from node.delivery.stored_object import stored_object
+from node.delivery.statuses import ALREADY_STORED, is_transient
+from node.delivery.stow_response import read_response
 from node.ledger.deliveries import Delivery
 from node.ledger.tables import DeliveryState
 from node.net.trouble import UnreachableError, connection_trouble
-from node.storage.spool import Spool
-from pipeline.base.errors import describe
 
-_FAILED_SOP_SEQUENCE = Tag("FailedSOPSequence").json_key
 _ABOUT_THE_OBJECT = (400, 409, 413, 415, 422)
 
 
 class DicomWebSender:
-    def __init__(self, destination: DicomWebDestination, spool: Spool) -> None:
-        self._destination, self._spool, self._url = destination, spool, destination.url
+    def __init__(self, destination: DicomWebDestination, objects: OutgoingObjects) -> None:
+        self._destination, self._objects, self._url = destination, objects, destination.url
         tls = destination.tls or ClientTls()
         self._tls = tls.context()
         self._extensions = {"sni_hostname": tls.server_name} if tls.server_name else {}
@@ -43,21 +41,24 @@ class DicomWebSender:
             for delivery in batch:
                 try:
                     yield self._store(client, delivery)
-                except (OSError, InvalidDicomError) as error:
-                    yield Receipt.refused(
-                        delivery, f"the {delivery.item} cannot be read: {describe(error)}"
-                    )
+                except DamagedFileError as error:
+                    yield Receipt.refused(delivery, str(error))
                 except (
+                    httpx.DecodingError,
                     httpx.ReadError,
                     httpx.ReadTimeout,
                     httpx.WriteError,
                     httpx.WriteTimeout,
                     httpx.RemoteProtocolError,
                 ):
-                    yield Receipt.again(delivery, f"{self._url} closed, or did not answer in time")
+                    yield Receipt.unanswered(
+                        delivery, f"{self._url} closed, or did not answer in time"
+                    )
 
     def _store(self, client: httpx.Client, delivery: Delivery) -> Receipt:
-        dataset, boundary = stored_object(self._spool, delivery), uuid.uuid4().hex
+        dataset, boundary = self._objects.for_sending(delivery), uuid.uuid4().hex
+        if isinstance(dataset, Receipt):
+            return dataset
         dcmwrite(file := io.BytesIO(), dataset, enforce_file_format=True)
         opening = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n"
         response = client.post(
@@ -68,20 +69,35 @@ class DicomWebSender:
             },
             extensions=self._extensions,
         )
-        status = response.status_code
-        if status in _ABOUT_THE_OBJECT or (response.is_success and _lists_a_failure(response)):
-            return Receipt.refused(
-                delivery, f"{self._url} refused the {delivery.item} (HTTP {status})"
-            )
+        return self._receipt(delivery, dataset, response)
+
+    def _receipt(self, delivery: Delivery, dataset: Dataset, response: httpx.Response) -> Receipt:
+        status, item = response.status_code, delivery.item
+        answer = read_response(response.content, dataset.SOPInstanceUID)
+        if answer and answer.failure is not None:
+            said = f"HTTP {status}, reason {answer.failure:04X}"
+            if answer.failure in ALREADY_STORED:
+                return stored(delivery, self._destination, dataset, said)
+            later = is_transient(answer.failure) or status == 429 or status >= 500
+            problem = f"{self._url} refused the {item} ({said})"
+            return (Receipt.again if later else Receipt.refused)(delivery, problem)
+        if status in _ABOUT_THE_OBJECT:
+            return Receipt.refused(delivery, f"{self._url} refused the {item} (HTTP {status})")
         if status == 403:  # it may be about this one patient, so the others are still tried
-            return Receipt.again(delivery, f"{self._url} forbids the {delivery.item} (HTTP 403)")
+            return Receipt.again(delivery, f"{self._url} forbids the {item} (HTTP 403)")
         self._require_service(response)
-        if "html" in response.headers.get("Content-Type", "") and response.is_success:
-            raise UnreachableError(f"{self._url} answered with a web page; check url")
         if not response.is_success:
-            return Receipt.again(delivery, f"{self._url} failed with HTTP {status}")
-        return Receipt(
-            delivery, DeliveryState.STORED, f"HTTP {status}, as {dataset.SOPInstanceUID}"
+            in_doubt = status >= 500 and status != 503  # a gateway may have passed it on
+            problem = f"{self._url} failed with HTTP {status}"
+            return Receipt(delivery, DeliveryState.PENDING, problem, in_doubt=in_doubt)
+        if answer and answer.is_stored:
+            return stored(delivery, self._destination, dataset, f"HTTP {status}")
+        if "html" in response.headers.get("Content-Type", ""):
+            raise UnreachableError(f"{self._url} answered with a web page; check url")
+        return Receipt.unanswered(
+            delivery,
+            f"{self._url} answered HTTP {status}, and does not list the {item} as stored; "
+            "check its storage and its log",
         )
 
     def _require_service(self, response: httpx.Response, harmless: int | None = None) -> None:
@@ -115,9 +131,3 @@ class DicomWebSender:
             verify=self._tls,
             trust_env=False,  # patient data takes no proxy that happens to be set
         )
-
-
-def _lists_a_failure(response: httpx.Response) -> bool:
-    with suppress(ValueError, LookupError, TypeError):
-        return bool(response.json()[_FAILED_SOP_SEQUENCE]["Value"])
-    return False

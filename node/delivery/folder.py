@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from node.config.destinations import FolderDestination
+from node.delivery.result_files import DamagedFileError, read_result
 from node.delivery.sender import Receipt
 from node.ledger.deliveries import Delivery
 from node.ledger.tables import DeliveryState
@@ -48,6 +49,8 @@ class FolderSender:
             try:
                 if not folder.exists():
                     write_folder(folder, self._files(delivery), self._mode)
+            except DamagedFileError as error:
+                yield Receipt.refused(delivery, str(error))
             except OSError as error:
                 yield Receipt.again(delivery, f"{folder} cannot be written: {error.strerror}")
             else:
@@ -55,7 +58,10 @@ class FolderSender:
 
     def _files(self, delivery: Delivery) -> dict[str, bytes | Path]:
         results = self._spool.results(delivery.case_id, delivery.attempt)
-        files: dict[str, bytes | Path] = {file.name: file for file in results.iterdir()}
+        names = delivery.checksums or [file.name for file in results.iterdir()]
+        files: dict[str, bytes | Path] = {
+            name: read_result(results / name, delivery.checksums) for name in names
+        }
         image = self._spool.image(delivery.image_id)
         if suffix := usual_suffix(image):
             files[f"source{suffix}"] = image

@@ -1,10 +1,8 @@
 """A destination that takes HL7 alerts over MLLP."""
 
 import asyncio
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 
 import hl7
 from hl7.mllp import InvalidBlockError, open_hl7_connection
@@ -12,19 +10,22 @@ from pydicom import Dataset
 
 from node.config.destinations import Hl7Destination
 from node.delivery.alert_policy import AlertPolicy
-from node.delivery.hl7_message import Alert, build_message
+from node.delivery.alerts import Alerts
+from node.delivery.hl7_message import build_message
+from node.delivery.result_files import DamagedFileError
 from node.delivery.sender import Receipt
 from node.ledger.deliveries import Delivery
-from node.ledger.tables import DeliveryState
+from node.ledger.tables import CORRECTION, DeliveryState
 from node.net.trouble import UnreachableError, connection_trouble
-from node.storage.spool import TRACE, Spool
 from pipeline.ingest.header import header_text
-from pipeline.ingest.sources import source_header
+
+# Table 0357: an unsupported message type, event, processing ID or version.
+_UNSUPPORTED = ("200", "201", "202", "203")
 
 
 class Hl7Sender:
-    def __init__(self, destination: Hl7Destination, spool: Spool, policy: AlertPolicy) -> None:
-        self._destination, self._spool, self._policy = destination, spool, policy
+    def __init__(self, destination: Hl7Destination, alerts: Alerts, policy: AlertPolicy) -> None:
+        self._destination, self._alerts, self._policy = destination, alerts, policy
         self._peer = f"{destination.host}:{destination.port}"
         self._tls = destination.tls.context() if destination.tls else None
 
@@ -34,11 +35,8 @@ class Hl7Sender:
 
     def send(self, batch: Iterable[Delivery]) -> Iterator[Receipt]:
         for delivery in batch:
-            header = source_header(self._spool.image(delivery.image_id)) or Dataset()
-            if reason := self._policy.objection(delivery, header):
-                yield Receipt(delivery, DeliveryState.WITHHELD, reason)
-            else:
-                yield self._send(delivery, header)
+            header = self._alerts.header(delivery)
+            yield self._policy.objection(delivery, header) or self._send(delivery, header)
 
     def _send(self, delivery: Delivery, header: Dataset) -> Receipt:
         for keyword, words in (
@@ -50,51 +48,40 @@ class Hl7Sender:
                     delivery, DeliveryState.PARKED, f"the image has no {words} to match an order by"
                 )
         try:
-            alert = self._alert(delivery)
-            message = build_message(alert, header, self._destination)
+            content = self._alerts.content(delivery)
+            message = build_message(content, header, self._destination)
         except UnicodeEncodeError:
             return Receipt(
                 delivery, DeliveryState.PARKED, "the header has letters that character_set lacks"
             )
-        except OSError as error:
-            return Receipt.refused(delivery, f"the trace cannot be read: {error.strerror}")
+        except DamagedFileError as error:
+            return Receipt.refused(delivery, str(error))
+        peer = self._peer
         try:
-            code, answered, error_code = _acknowledgement(asyncio.run(self._exchange(message)))
+            code, answered, number = _acknowledgement(asyncio.run(self._exchange(message)))
         except (TimeoutError, EOFError, ConnectionError):
-            return Receipt.again(delivery, f"{self._peer} closed, or did not acknowledge in time")
+            return Receipt.unanswered(delivery, f"{peer} closed, or did not acknowledge in time")
         except (hl7.HL7Exception, InvalidBlockError, LookupError, ValueError):
-            return Receipt.again(delivery, f"{self._peer} answered with no HL7 acknowledgement")
-        if answered != alert.control_id and (answered or code in ("AA", "CA")):
-            return Receipt.again(delivery, f"{self._peer} acknowledged another message")
-        match code:
-            case "AA" | "CA":
-                return Receipt(delivery, DeliveryState.STORED, f"{code}, control ID {answered}")
-            case "AE" | "CE":
-                problem = (
-                    f"{self._peer} found an error in the message ({code}{error_code}); see its log"
-                )
-                return Receipt(delivery, DeliveryState.PARKED, problem)
-            case "AR" | "CR":  # HL7 2.9.2.2: for reasons other than the content, so try again
-                return Receipt.again(
-                    delivery, f"{self._peer} rejected the message ({code}{error_code})"
-                )
-        return Receipt.again(
-            delivery, f"{self._peer} answered with an unknown acknowledgement code"
-        )
+            return Receipt.unanswered(delivery, f"{peer} answered with no HL7 acknowledgement")
+        if answered != content.control_id and (answered or code in ("AA", "CA")):
+            return Receipt.unanswered(delivery, f"{peer} acknowledged another message")
+        return self._receipt(delivery, code, answered, number)
 
-    def _alert(self, delivery: Delivery) -> Alert:
-        trace = json.loads(
-            (self._spool.results(delivery.case_id, delivery.attempt) / TRACE).read_bytes()
-        )
-        return Alert(
-            control_id=delivery.case_id[:20],
-            made_at=datetime.fromtimestamp(delivery.finished_at, UTC).astimezone(),
-            outcome=delivery.outcome,
-            urgency=delivery.urgency,
-            headline=trace["headline"],
-            probability=delivery.probability,
-            comment=trace["text"],
-        )
+    def _receipt(self, delivery: Delivery, code: str, control_id: str, number: str) -> Receipt:
+        """HL7 v2.5.1, 2.9.2 and 2.9.3. CR is about the message's header, and CE about anything else."""
+        peer, said = self._peer, f"{code}, error {number}" if number else code
+        if code in ("AA", "CA"):
+            detail, removed = f"{code}, control ID {control_id}", delivery.item == CORRECTION
+            return Receipt(delivery, DeliveryState.STORED, detail, removed=removed)
+        if code == "AE":
+            problem = f"{peer} found an error in the message ({said}); see its log"
+            return Receipt(delivery, DeliveryState.PARKED, problem)
+        if code == "CR" or (code == "AR" and number in _UNSUPPORTED):
+            problem = f"{peer} does not take such messages ({said}); check MSH-11 and MSH-12"
+            return Receipt(delivery, DeliveryState.PARKED, problem)
+        if code in ("AR", "CE"):
+            return Receipt.again(delivery, f"{peer} rejected the message ({said})")
+        return Receipt.unanswered(delivery, f"{peer} answered with an unknown acknowledgement code")
 
     async def _exchange(self, message: bytes | None) -> bytes:
         destination = self._destination
@@ -129,4 +116,4 @@ def _acknowledgement(block: bytes) -> tuple[str, str, str]:
     number = ""
     with suppress(LookupError):
         number = answer["ERR.F3"]
-    return answer["MSA.F1"], answer["MSA.F2"], f", error {number[:3]}" if number.isdigit() else ""
+    return answer["MSA.F1"], answer["MSA.F2"], number[:3] if number.isdigit() else ""

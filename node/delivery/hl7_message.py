@@ -1,69 +1,50 @@
-"""The ORU^R01 alert, in HL7 v2.5.1. The same case always gives the same bytes."""
+"""The ORU^R01 message, in HL7 v2.5.1: an alert, or the correction of one."""
 
 import re
-import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 
 from pydicom import Dataset
 
 from node.config.destinations import Hl7Destination
 from node.config.hl7_fields import DEFAULT_FIELDS, PLACEHOLDER
-from pipeline.base.product import CODING_SCHEME
-from pipeline.base.verdict import Outcome, Urgency
-from pipeline.ingest.header import header_date, header_text, taken_at
+from node.delivery.hl7_observations import (
+    PRELIMINARY,
+    TRIAGE,
+    Alert,
+    Correction,
+    escape,
+    observations,
+)
+from pipeline.base.verdict import Urgency
+from pipeline.ingest.header import acquisition, header_date, header_text
 
 ENCODINGS = {"UNICODE UTF-8": "utf-8", "8859/1": "latin-1", "ASCII": "ascii"}
-FLAGS = {Urgency.CRITICAL: "AA", Urgency.URGENT: "AA", Urgency.REVIEW: "A"}
 _ORDER_PRIORITIES = {Urgency.CRITICAL: "S", Urgency.URGENT: "S", Urgency.REVIEW: "A"}
-_PRELIMINARY = "P"
-_LINE_LENGTH = 160  # many receivers take no more than 199 characters in one value
-_TRIAGE = f"AI_TRIAGE^AI triage, not a radiology report^{CODING_SCHEME}"
-
-# HL7 2.7.1. The library's own escaping would also turn every non-ASCII letter into a hex code.
-_ESCAPES = str.maketrans(
-    {"|": "\\F\\", "^": "\\S\\", "&": "\\T\\", "~": "\\R\\", "\\": "\\E\\"}
-    | {chr(code): f"\\X{code:02X}\\" for code in (*range(32), 127)}
-)
+_CORRECTED = "C"  # table 0123
 
 
-@dataclass(frozen=True)
-class Alert:
-    control_id: str
-    made_at: datetime
-    outcome: Outcome
-    """Of the lead finding, as `probability` is."""
-    urgency: Urgency
-    headline: str
-    probability: float | None
-    comment: str
-
-
-def escape(text: str) -> str:
-    return text.translate(_ESCAPES)
-
-
-def build_message(alert: Alert, header: Dataset, destination: Hl7Destination) -> bytes:
+def build_message(
+    content: Alert | Correction, header: Dataset, destination: Hl7Destination
+) -> bytes:
     """Raises UnicodeEncodeError rather than alter a patient's ID."""
-    now, taken = _stamp(alert.made_at), taken_at(header)
+    now = _stamp(content.made_at)
     fields = {
         "MSH-2": "^~\\&",
         "MSH-7": now,
         "MSH-9": "ORU^R01^ORU_R01",
-        "MSH-10": alert.control_id,
-        "MSH-12": "2.5.1",
+        "MSH-10": content.control_id,
         "MSH-18": destination.character_set,
         "PID-1": "1",
         "OBR-1": "1",
-        "OBR-4": _TRIAGE,
-        "OBR-7": _stamp(taken) if taken else "",
+        "OBR-4": TRIAGE,
+        "OBR-7": _taken(header),
         "OBR-22": now,
-        "OBR-25": _PRELIMINARY,
+        "OBR-25": PRELIMINARY if isinstance(content, Alert) else _CORRECTED,
     }
-    if destination.order_priority:
-        priority = _ORDER_PRIORITIES[alert.urgency]
+    if destination.order_priority and isinstance(content, Alert):
+        priority = _ORDER_PRIORITIES[content.urgency]
         fields |= {"ORC-1": "RE", "TQ1-1": "1", "TQ1-9": priority}
         fields |= dict.fromkeys(("ORC-7", "OBR-27"), f"^^^^^{priority}")
     encoding = ENCODINGS[destination.character_set]
@@ -76,24 +57,12 @@ def build_message(alert: Alert, header: Dataset, destination: Hl7Destination) ->
     order = ("MSH", "PID", "PV1", "ORC", "OBR", "TQ1")
     lines = [_segment(name, segments[name]) for name in order if name in segments]
     lines += [
-        _segment("OBX", {1: str(number), 11: _PRELIMINARY, **observation})
-        for number, observation in enumerate(_observations(alert, header), 1)
+        _segment("OBX", {1: str(number), **observation})
+        for number, observation in enumerate(
+            observations(content, header_text(header, "StudyInstanceUID")), 1
+        )
     ]
     return "".join(f"{line}\r" for line in lines).encode(encoding)
-
-
-def _observations(alert: Alert, header: Dataset) -> list[dict[int, str]]:
-    outcome = f"{alert.outcome.upper()}^{escape(alert.headline)}^{CODING_SCHEME}"
-    observations = [{2: "CWE", 3: _TRIAGE, 5: outcome, 8: FLAGS[alert.urgency]}]
-    if alert.probability is not None:
-        observations.append({2: "NM", 3: "122157^Probability^DCM", 5: f"{alert.probability:.4f}"})
-    if study := header_text(header, "StudyInstanceUID"):
-        observations.append({2: "ST", 3: "110180^Study Instance UID^DCM", 5: escape(study)})
-    lines = textwrap.wrap(alert.comment, _LINE_LENGTH)
-    return observations + [
-        {2: "TX", 3: "121106^Comment^DCM", 4: str(n), 5: escape(line)}
-        for n, line in enumerate(lines, 1)
-    ]
 
 
 def _segment(name: str, fields: Mapping[int, str]) -> str:
@@ -103,6 +72,13 @@ def _segment(name: str, fields: Mapping[int, str]) -> str:
 
 def _stamp(moment: datetime) -> str:
     return moment.strftime("%Y%m%d%H%M%S%z")
+
+
+def _taken(header: Dataset) -> str:
+    """No more precise than the header is."""
+    if not (taken := acquisition(header)):
+        return ""
+    return _stamp(taken.moment) if taken.has_time else f"{taken.moment:%Y%m%d}"
 
 
 def _value(header: Dataset, keyword: str, encoding: str) -> str:

@@ -17,10 +17,20 @@ class Receipt:
     """The destination will probably never take it, so it gets only a few more tries."""
     wait_seconds: float | None = None
     """Nothing failed, and it is to be looked at again after this long."""
+    in_doubt: bool = False
+    """It got no clear answer, so the destination may have it."""
+    missed: bool = False
+    """It is an alert that ran out of time."""
+    removed: bool = False
+    """The destination has taken a replaced result back, so nobody need do that by hand."""
 
     @classmethod
     def again(cls, delivery: Delivery, detail: str) -> "Receipt":
         return cls(delivery, DeliveryState.PENDING, detail)
+
+    @classmethod
+    def unanswered(cls, delivery: Delivery, detail: str) -> "Receipt":
+        return cls(delivery, DeliveryState.PENDING, detail, in_doubt=True)
 
     @classmethod
     def refused(cls, delivery: Delivery, detail: str) -> "Receipt":

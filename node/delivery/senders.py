@@ -9,9 +9,11 @@ from node.config.destinations import (
 )
 from node.config.sections import Config
 from node.delivery.alert_policy import AlertPolicy
+from node.delivery.alerts import Alerts
 from node.delivery.dicom import DicomSender
 from node.delivery.folder import FolderSender
 from node.delivery.hl7 import Hl7Sender
+from node.delivery.outgoing import OutgoingObjects
 from node.delivery.sender import Sender
 from node.ledger.deliveries import Deliveries
 from node.storage.spool import Spool
@@ -20,18 +22,19 @@ from pipeline.base.errors import SettingsError
 
 def sender_for(destination: Resolved, config: Config, deliveries: Deliveries) -> Sender:
     spool = Spool(config.node.data_dir)
+    objects = OutgoingObjects(spool, deliveries.engine)
     try:
         match destination:
             case DicomDestination():
-                return DicomSender(destination, config.node.ae_title, spool, config.results)
+                return DicomSender(destination, config.node.ae_title, objects, config.results)
             case DicomWebDestination():
                 from node.delivery.dicomweb import DicomWebSender  # httpx costs the receiver 6 MB
 
-                return DicomWebSender(destination, spool)
+                return DicomWebSender(destination, objects)
             case Hl7Destination():
                 return Hl7Sender(
                     destination,
-                    spool,
+                    Alerts(spool, deliveries, config),
                     AlertPolicy(destination, deliveries, bool(config.triage.site)),
                 )
             case FolderDestination():

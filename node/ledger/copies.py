@@ -13,16 +13,8 @@ import sqlalchemy as sa
 from node.ledger.audit import Event, record
 from node.ledger.reading_order import current
 from node.ledger.records import RECORDS, RunRecord, load
-from node.ledger.tables import (
-    UNDELIVERED,
-    DeliveryState,
-    LabelSource,
-    Role,
-    deliveries,
-    images,
-    labels,
-    runs,
-)
+from node.ledger.removals import CANCELLED_STATE, take_back
+from node.ledger.tables import UNDELIVERED, LabelSource, Role, deliveries, images, labels, runs
 from node.logs import about
 from pipeline.base.verdict import Cause, Status
 
@@ -115,13 +107,13 @@ def settle_copies(
     """Once `run` has its result: it replaces earlier copies, or a later copy replaces it."""
     copies = [c for c in current_copies(db, run.instance_uid, run.role, run.image_id) if c != run]
     earlier = [copy for copy in copies if copy.queued_at <= run.queued_at]
-    _supersede(db, now, [old for old in earlier if replaces(run, old)], run)
+    _supersede(db, now, [old for old in earlier if replaces(run, old)], run, retracting)
     for other in copies:
         if other in earlier and other.image_id == run.image_id and not replaces(run, other):
             _update(db, run, superseded_by=other.id)  # an image has one current run
             return
         if other not in earlier and replaces(other, run):
-            _supersede(db, now, [run], other)
+            _supersede(db, now, [run], other, retracting)
             return
 
 
@@ -129,12 +121,18 @@ def cancel_undelivered(db: sa.Connection, now: float, case_id: str, successor_id
     db.execute(
         deliveries.update()
         .where(deliveries.c.case_id == case_id, deliveries.c.state.in_(UNDELIVERED))
-        .values(state=DeliveryState.CANCELLED, settled_at=now)
+        .values(state=CANCELLED_STATE, settled_at=now)
         .values(detail=f"superseded by case {successor_id}")
     )
 
 
-def _supersede(db: sa.Connection, now: float, olds: Sequence[RunRecord], new: RunRecord) -> None:
+def _supersede(
+    db: sa.Connection,
+    now: float,
+    olds: Sequence[RunRecord],
+    new: RunRecord,
+    retracting: Collection[str],
+) -> None:
     if not olds:
         return
     first_arrival = min(run.received_at for run in (*olds, new))
@@ -144,10 +142,9 @@ def _supersede(db: sa.Connection, now: float, olds: Sequence[RunRecord], new: Ru
         if old.image_id != new.image_id:
             _replace_image(db, old, new)
         cancel_undelivered(db, now, old.id, new.id)
-        stored = (deliveries.c.case_id == old.id) & (deliveries.c.state == DeliveryState.STORED)
-        sent = db.execute(deliveries.select().where(stored))
-        listed = "; ".join(f'{d.item} at "{d.destination}" ({d.detail})' for d in sent) or "nothing"
-        detail = f"by case {new.id}. Already sent: {listed}"
+        sent = take_back(db, now, old, new, retracting)
+        listed = "; ".join(f'{d.item} at "{d.destination}" ({d.detail})' for d in sent)
+        detail = f"by case {new.id}. Already sent: {listed or 'nothing'}"
         record(db, Event(now, "superseded", old.id, detail=detail))
         log.warning("superseded %s", detail, extra=about(old.id))
 

@@ -1,7 +1,7 @@
 """The outbox's rows."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,19 +9,27 @@ import sqlalchemy as sa
 
 from node.ledger.audit import Event, record
 from node.ledger.database import reading
+from node.ledger.leases import brief_transaction
 from node.ledger.reading_order import PLACES, live, unindexed
+from node.ledger.removals import CANCELLED_STATE, close_removal
 from node.ledger.tables import (
+    ALERT,
+    CORRECTION,
     UNDELIVERED,
     DeliveryState,
     RunState,
-    assessments,
     deliveries,
     events,
     images,
+    removals,
     runs,
 )
 from pipeline.base.verdict import Outcome, Urgency
 
+MISSED = "missed"
+"""The audit record's action for an alert that ran out of time."""
+
+_AT_ONCE = 0  # as a due time, whatever happens to the clock
 _other, _its_image, _successor = runs.alias(), images.alias(), runs.alias()
 _SAME_STUDY = sa.and_(
     _its_image.c.study_key == images.c.study_key,
@@ -33,6 +41,12 @@ _HELD = sa.exists().where(
     _successor.c.predecessor_id == deliveries.c.case_id,
     unindexed(_successor.c.state) != RunState.DONE,
     _successor.c.faults + _successor.c.crashes == 0,
+)
+_SENDING_ORDER = (
+    deliveries.c.item != CORRECTION,  # so that it cannot undo the alert that replaces it
+    sa.case({str(urgency): -urgency.rank for urgency in Urgency}, value=runs.c.urgency),
+    deliveries.c.waiting_since,
+    deliveries.c.id,
 )
 
 
@@ -47,6 +61,12 @@ class Delivery:
     refusals: int
     waiting_since: float
     """When its run was queued, or when someone last asked for a retry."""
+    detail: str
+    """Why the last try failed."""
+    offered_at: float | None
+    """When an earlier try may have reached the destination."""
+    checksums: Mapping[str, str] | None
+    """Of its files, by name. An earlier release kept none."""
     case_id: str
     image_id: str
     attempt: int
@@ -54,8 +74,7 @@ class Delivery:
     origin: str
     finished_at: float
     outcome: Outcome
-    """Of the lead finding, as `probability` is."""
-    probability: float | None
+    """Of the lead finding."""
     urgency: Urgency
     study_urgency: Urgency
     """The highest among the live runs of its study."""
@@ -67,33 +86,32 @@ class Deliveries:
     clock: Callable[[], float] = time.time
 
     def due(self, destination: str, limit: int) -> list[Delivery]:
-        """From both ends of the queue, so that today's patients do not wait behind a backlog."""
+        """The most urgent first, and then the oldest."""
+        now = self.clock()
+        # A wait that began in the future was set before the clock was stepped back.
+        waited = deliveries.c.noted_at.is_(None) | (deliveries.c.noted_at > now)
+        first = (
+            sa.select(deliveries.c.id)
+            .select_from(deliveries.join(runs))
+            .where(_sendable(destination), waited | (deliveries.c.due_at <= now))
+            .order_by(*_SENDING_ORDER)
+            .limit(limit)
+        )
         study = sa.select(sa.func.min(unindexed(_other.c.priority))).where(
             _SAME_STUDY, live(_other)
         )
-        lead = (assessments.c.case_id == runs.c.id) & (assessments.c.finding == runs.c.lead_finding)
-        query = (
-            sa.select(
-                *deliveries.c[
-                    "id", "destination", "item", "failures", "refusals", "waiting_since", "case_id"
-                ],
-                *runs.c["image_id", "attempt", "finished_at", "priority"],
-                *images.c["sender", "origin"],
-                assessments.c.probability,
-                study.scalar_subquery().label("study_priority"),
-            )
-            .select_from(deliveries.join(runs).join(images).outerjoin(assessments, lead))
-            .where(_sendable(destination), deliveries.c.due_at <= self.clock())
-            .limit(max(limit // 2, 1))
-        )
-        oldest = (deliveries.c.due_at, deliveries.c.id)
+        query = sa.select(
+            *deliveries.c["id", "destination", "item", "failures", "refusals", "waiting_since"],
+            *deliveries.c["detail", "offered_at", "checksums", "case_id"],
+            *runs.c["image_id", "attempt", "finished_at", "priority"],
+            *images.c["sender", "origin"],
+            study.scalar_subquery().label("study_priority"),
+        ).select_from(deliveries.join(runs).join(images))
         with reading(self.engine) as db:
-            rows = {
-                row["id"]: row
-                for order in (oldest, [column.desc() for column in oldest])
-                for row in db.execute(query.order_by(*order)).mappings()
-            }
-        return [_delivery(**row) for _, row in sorted(rows.items())]
+            if not (chosen := db.scalars(first).all()):
+                return []
+            rows = db.execute(query.where(deliveries.c.id.in_(chosen)).order_by(*_SENDING_ORDER))
+            return [_delivery(**row) for row in rows.mappings()]
 
     def seconds_until_due(self, destination: str) -> float | None:
         soonest = sa.select(deliveries.c.due_at).where(_sendable(destination))
@@ -101,13 +119,34 @@ class Deliveries:
             due_at: float | None = db.scalar(soonest.order_by(deliveries.c.due_at).limit(1))
         return None if due_at is None else max(due_at - self.clock(), 0)
 
-    def is_sendable(self, delivery: Delivery) -> bool:
-        still = sa.exists().where(deliveries.c.id == delivery.id, _sendable(delivery.destination))
-        with reading(self.engine) as db:
-            return bool(db.scalar(sa.select(still)))
+    def offer(self, delivery: Delivery) -> bool:
+        """Record that it is about to go out, so that no crash can hide that. False if it must not."""
+        update = (
+            deliveries.update()
+            .where(deliveries.c.id == delivery.id, _sendable(delivery.destination))
+            .values(offered_at=sa.func.coalesce(deliveries.c.offered_at, self.clock()))
+        )
+        with brief_transaction(self.engine) as db:
+            return bool(db.execute(update).rowcount)
+
+    def undo_offer(self, delivery: Delivery) -> None:
+        """This try certainly left nothing at the destination."""
+        if delivery.offered_at is not None:
+            return
+        unconfirmed = deliveries.c.state == DeliveryState.UNCONFIRMED
+        state = sa.case((unconfirmed, DeliveryState.CANCELLED), else_=deliveries.c.state)
+        with brief_transaction(self.engine) as db:
+            db.execute(
+                deliveries.update()
+                .where(deliveries.c.id == delivery.id)
+                .values(offered_at=None, state=state)
+            )
 
     def sent_for_study(self, delivery: Delivery) -> Urgency | None:
-        """The highest urgency that its destination has had for this study and accession number."""
+        """The highest alert that stands at its destination, for this study and accession number."""
+        taken_back = sa.exists().where(
+            removals.c.case_id == _other.c.id, removals.c.destination == delivery.destination
+        )
         query = sa.select(_other.c.urgency).where(
             runs.c.id == delivery.case_id,
             images.c.id == runs.c.image_id,
@@ -115,29 +154,37 @@ class Deliveries:
             unindexed(_its_image.c.accession) == images.c.accession,
             deliveries.c.case_id == _other.c.id,
             deliveries.c.destination == delivery.destination,
+            deliveries.c.item == ALERT,
             unindexed(deliveries.c.state) == DeliveryState.STORED,
+            ~taken_back,
         )
         with reading(self.engine) as db:
             return max(map(Urgency, db.scalars(query)), default=None)
 
-    def settle(self, delivery: Delivery, state: DeliveryState, detail: str) -> None:
-        """What was cancelled while it was on its way has still been stored."""
-        now = self.clock()
+    def settle(
+        self,
+        delivery: Delivery,
+        state: DeliveryState,
+        detail: str,
+        *,
+        missed: bool = False,
+        removed: bool = False,
+    ) -> None:
+        """What was cancelled while it was on its way has still been stored.
+
+        `missed` marks an alert that ran out of time, and `removed` a result that is now taken back.
+        """
+        now, case_id, destination = self.clock(), delivery.case_id, delivery.destination
         update = deliveries.update().where(deliveries.c.id == delivery.id)
         if state is not DeliveryState.STORED:
             update = update.where(deliveries.c.state == DeliveryState.PENDING)
-        with self.engine.begin() as db:
+        with brief_transaction(self.engine) as db:
             if db.execute(update.values(state=state, detail=detail, settled_at=now)).rowcount:
-                record(
-                    db,
-                    Event(
-                        now,
-                        state,
-                        delivery.case_id,
-                        delivery.destination,
-                        f"{delivery.item}: {detail}",
-                    ),
-                )
+                record(db, Event(now, state, case_id, destination, f"{delivery.item}: {detail}"))
+                if missed:
+                    record(db, Event(now, MISSED, case_id, destination, detail))
+                if removed:
+                    close_removal(db, now, case_id, destination)
 
     def postpone(
         self,
@@ -148,12 +195,27 @@ class Deliveries:
         failed: bool = True,
         refused: bool = False,
     ) -> None:
-        counts = {"failures": delivery.failures + failed, "refusals": delivery.refusals + refused}
-        self._update([delivery], due_at=self.clock() + seconds, detail=detail, **counts)
+        now = self.clock()
+        self._update(
+            [delivery],
+            due_at=now + seconds,
+            detail=detail,
+            failures=delivery.failures + failed,
+            refusals=delivery.refusals + refused,
+            waiting_since=min(delivery.waiting_since, now),  # the clock may have been stepped back
+        )
 
     def note(self, batch: Sequence[Delivery], detail: str) -> None:
         """Say why these are still waiting."""
-        self._update(batch, detail=detail)
+        self._update(batch, due_at=_AT_ONCE, detail=detail)
+
+    def end_waits(self, destination: str) -> None:
+        """It works again, so nothing urgent should sit out its wait while other items pass."""
+        failed = (deliveries.c.failures > 0) & (deliveries.c.refusals == 0)
+        with brief_transaction(self.engine) as db:
+            db.execute(
+                deliveries.update().where(_sendable(destination), failed).values(due_at=_AT_ONCE)
+            )
 
     def park_strays(self, destinations: Collection[str]) -> None:
         """Nothing would ever send what waits for a destination that was renamed or removed."""
@@ -178,9 +240,8 @@ class Deliveries:
         update = (
             deliveries.update()
             .where(chosen & deliveries.c.case_id.in_(case_ids) if case_ids else chosen)
-            .values(
-                state=DeliveryState.PENDING, failures=0, refusals=0, due_at=now, settled_at=None
-            )
+            .values(state=DeliveryState.PENDING, failures=0, refusals=0)
+            .values(due_at=_AT_ONCE, settled_at=None)
             .values(waiting_since=sa.case((parked, now), else_=deliveries.c.waiting_since))
             .returning(*deliveries.c["case_id", "destination", "item"])
         )
@@ -192,13 +253,17 @@ class Deliveries:
                 )
         return len(rows)
 
-    def was_retried(self, since: float) -> bool:
+    def latest_event(self) -> int:
         with reading(self.engine) as db:
-            return bool(
-                db.scalar(
-                    sa.select(sa.exists().where(events.c.action == "retry", events.c.at > since))
-                )
-            )
+            return db.scalar(sa.select(sa.func.max(events.c.id))) or 0
+
+    def was_retried(self, after_event: int) -> bool:
+        """By the order of events, which no clock can upset."""
+        retried = sa.exists().where(
+            events.c.id > after_event, unindexed(events.c.action) == "retry"
+        )
+        with reading(self.engine) as db:
+            return bool(db.scalar(sa.select(retried)))
 
     def discard(self, user: str, destination: str | None, case_ids: Collection[str] = ()) -> int:
         """Give up parked items, so that retention may have their cases."""
@@ -208,7 +273,7 @@ class Deliveries:
             .where(deliveries.c.state == DeliveryState.PARKED)
             .where(deliveries.c.destination == destination if destination else sa.true())
             .where(deliveries.c.case_id.in_(case_ids) if case_ids else sa.true())
-            .values(state=DeliveryState.CANCELLED, settled_at=now)
+            .values(state=CANCELLED_STATE, settled_at=now)
             .returning(*deliveries.c["case_id", "destination", "item"])
         )
         with self.engine.begin() as db:
@@ -224,11 +289,11 @@ class Deliveries:
 
     def _update(self, batch: Sequence[Delivery], **values: object) -> None:
         chosen = deliveries.c.id.in_([delivery.id for delivery in batch])
-        with self.engine.begin() as db:
+        with brief_transaction(self.engine) as db:
             db.execute(
                 deliveries.update()
                 .where(chosen, deliveries.c.state == DeliveryState.PENDING)
-                .values(**values)
+                .values(noted_at=self.clock(), **values)
             )
 
 

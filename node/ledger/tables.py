@@ -45,8 +45,8 @@ class DeliveryState(StrEnum):
 
 
 UNDELIVERED = (DeliveryState.PENDING, DeliveryState.PARKED)
-WHOLE_CASE, ALERT, RETRACTION = "case", "alert", "retraction"
-"""The items that are delivered, beside the kinds of DICOM object."""
+# The items that are delivered, beside a result's DICOM objects. The last two take a result back.
+WHOLE_CASE, ALERT, REJECTION, CORRECTION = "case", "alert", "rejection", "correction"
 
 
 class Kept(StrEnum):

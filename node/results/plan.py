@@ -1,6 +1,10 @@
 """What each destination is to be sent."""
 
-from collections.abc import Collection, Iterator
+import hashlib
+import io
+from collections.abc import Collection, Iterator, Mapping
+
+from pydicom import dcmread
 
 from dicom_out.options import Kind
 from node.config.destinations import (
@@ -12,15 +16,13 @@ from node.config.destinations import (
 from node.config.sections import Config
 from node.ledger.cases import Planned
 from node.ledger.records import RunRecord
-from node.ledger.tables import DeliveryState, Role
-from node.storage.spool import object_file
+from node.ledger.tables import ALERT, WHOLE_CASE, DeliveryState, Role
+from node.storage.spool import TRACE, object_file
 from pipeline.results.run import Run
-
-WHOLE_CASE, ALERT = "case", "alert"
 
 
 def plan_deliveries(
-    config: Config, record: RunRecord, run: Run, files: Collection[str], fault: str = ""
+    config: Config, record: RunRecord, run: Run, files: Mapping[str, bytes], fault: str = ""
 ) -> Iterator[Planned]:
     """`fault` is the node's reason for having no report. Without one, the header is unreadable."""
     for destination in config.destinations if record.role in (Role.LIVE, Role.SHADOW) else ():
@@ -50,7 +52,7 @@ def plan_deliveries(
         if record.role is Role.SHADOW:
             state, detail = DeliveryState.WITHHELD, "shadow mode"
         for item in items:
-            yield Planned(name, item, state, detail)
+            yield Planned(name, item, state, detail, _uid(item, files), _checksums(item, files))
 
 
 def retracting(config: Config) -> list[str]:
@@ -68,3 +70,15 @@ def _items(destination: AnyDestination, files: Collection[str]) -> list[str]:
     if isinstance(destination, Hl7Destination):
         return [ALERT]
     return [kind for kind in dict.fromkeys(destination.objects) if object_file(kind) in files]
+
+
+def _uid(item: str, files: Mapping[str, bytes]) -> str | None:
+    if not (content := files.get(object_file(item))):
+        return None
+    return str(dcmread(io.BytesIO(content), specific_tags=["SOPInstanceUID"]).SOPInstanceUID)
+
+
+def _checksums(item: str, files: Mapping[str, bytes]) -> dict[str, str]:
+    """Of the files that sending it will read."""
+    names = {WHOLE_CASE: list(files), ALERT: [TRACE]}.get(item, [object_file(item)])
+    return {name: hashlib.sha256(files[name]).hexdigest() for name in names if name in files}

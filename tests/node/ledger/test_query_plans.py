@@ -12,6 +12,7 @@ from node.console.app import console_app
 from node.ledger.cases import Planned
 from node.ledger.counts import live_results
 from node.ledger.search import find_cases
+from node.ledger.tables import DeliveryState
 from node.operations.drift import Expected
 from node.operations.retention import Retention
 from pipeline.triage_settings import TriageSettings
@@ -37,7 +38,10 @@ def test_no_everyday_query_reads_a_whole_table(five, marked_bundle, tmp_path):
         done = completion("positive", outbox=[Planned("pacs", "report")])
         node.cases.finish(node.cases.claim("w", 9), done)
     [delivery] = node.deliveries.due("pacs", 9)
-    node.deliveries.is_sendable(delivery)
+    node.deliveries.offer(delivery)
+    node.deliveries.was_retried(node.deliveries.latest_event())
+    node.deliveries.end_waits("pacs")
+    node.deliveries.settle(delivery, DeliveryState.WITHHELD, "too late", missed=True)
     node.deliveries.sent_for_study(delivery)
     node.deliveries.seconds_until_due("pacs")
     node.worker.has_more()

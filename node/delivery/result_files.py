@@ -1,0 +1,45 @@
+"""Reading a run's files for sending. One that has changed on disk is never sent."""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydicom import dcmread
+from pydicom.dataelem import RawDataElement
+
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+_PNG_END = b"IEND\xaeB`\x82"
+
+
+class DamagedFileError(Exception):
+    """It is about one item, and so is no `AtcxrError`, which stops a whole batch."""
+
+
+def read_result(file: Path, checksums: Mapping[str, str] | None) -> bytes:
+    """With no checksum, as from an earlier release, the file must at least be whole."""
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise DamagedFileError(f"{file.name} cannot be read: {error.strerror}") from error
+    checksum = (checksums or {}).get(file.name)
+    if hashlib.sha256(content).hexdigest() == checksum if checksum else _is_whole(file, content):
+        return content
+    raise DamagedFileError(f"{file.name} is cut short or altered on disk; run atcxr reprocess")
+
+
+def _is_whole(file: Path, content: bytes) -> bool:
+    if file.suffix == ".png":
+        return content.endswith(_PNG_END)
+    try:
+        if file.suffix == ".json":
+            return bool(json.loads(content))
+        dataset = dcmread(io.BytesIO(content))
+        # Each of our objects ends with one of these two.
+        last = dataset.get_item("PixelData") or dataset.get_item("ContentSequence")
+    except Exception:
+        return False
+    if isinstance(last, RawDataElement) and last.length != _UNDEFINED_LENGTH:
+        return len(last.value or b"") == last.length
+    return last is not None
