@@ -25,6 +25,15 @@ groups:
         expr: atcxr_deliveries_parked > 0
         annotations:
           summary: "{{ $labels.destination }} refused results. Fix the cause, then run atcxr retry."
+      - alert: AtcxrAlertsMissed
+        expr: atcxr_alerts_missed > 0
+        annotations:
+          summary: Alerts for {{ $labels.destination }} ran out of time. atcxr status names the cases and the cause.
+      - alert: AtcxrResultsToRemove
+        expr: atcxr_results_to_remove > 0
+        for: 1h
+        annotations:
+          summary: "{{ $labels.destination }} may still show replaced results. The console's Operations page lists them."
       - alert: AtcxrDiskLow
         expr: atcxr_disk_free_bytes < 5e9
         annotations:

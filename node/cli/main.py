@@ -50,6 +50,7 @@ for command in (
     status.status,
     repair.retry,
     repair.discard,
+    repair.mark_removed,
     repair.give_up,
     repair.reprocess,
     status.audit,

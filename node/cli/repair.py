@@ -1,5 +1,6 @@
-"""`atcxr retry`, `atcxr discard`, `atcxr give-up` and `atcxr reprocess`."""
+"""`atcxr retry`, `atcxr discard`, `atcxr mark-removed`, `atcxr give-up` and `atcxr reprocess`."""
 
+import time
 from typing import Annotated
 
 import typer
@@ -55,6 +56,26 @@ def discard(
         say(
             f"Gave up {Deliveries(ledger).discard(user(), destination, case_ids)} parked deliveries."
         )
+
+
+def mark_removed(
+    cases: Searches = None,
+    config: options.ConfigFile = options.DEFAULT_CONFIG,
+    destination: Destination = None,
+) -> None:
+    """Record that replaced results were removed from a destination, so that they leave the list."""
+    from node.cli.ledger_access import opened, user
+    from node.ledger import removals
+    from node.ledger.search import find_cases
+
+    if not (cases or destination):
+        raise SettingsError("name the cases, or a --destination")
+    with opened(config) as (_, ledger):
+        case_ids = [found for search in cases or () for found in find_cases(ledger, search)]
+        count = removals.mark_removed(ledger, time.time(), user(), destination, case_ids)
+    if not count:
+        raise DataError("none of those is listed for removal; atcxr status shows the list")
+    say(f"Marked {count} replaced results as removed.")
 
 
 def give_up(

@@ -97,6 +97,7 @@ def _show_node(now: "Status") -> None:
         "In the last 24 hours: "
         + (", ".join(f"{n} {name}" for name, n in now.outcomes.items()) or "no cases")
     )
+    to_remove = sum(queue.to_remove for queue in now.destinations)
     tables = {
         "Destinations": (
             ("Destination", "Waiting", "Oldest", "Parked", "Problem"),
@@ -108,6 +109,14 @@ def _show_node(now: "Status") -> None:
         "Parked last: fix the cause, then run atcxr retry": (
             ("Case", "Destination", "Item", "Cause"),
             [(d.case_id, d.destination, d.item, d.detail) for d in now.parked],
+        ),
+        "Alerts missed in the last 24 hours: tell the reading room": (
+            ("Time", "Case", "Destination", "Cause"),
+            [(stamp(e.at), e.case_id, e.party, e.detail) for e in now.missed],
+        ),
+        f"Replaced results to remove ({to_remove}): then run atcxr mark-removed": (
+            ("Case", "Destination", "Remove", "Rejection note or correction"),
+            [(r.case_id, r.destination, "; ".join(r.items), r.notice) for r in now.to_remove],
         ),
         "Superseded in the last 24 hours": (
             ("Time", "Case", "Details"),

@@ -13,7 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from node.config.sections import Config
-from node.console import api, guard, monitoring, pages
+from node.console import api, guard, monitoring, pages, removals
 from node.console.backend import Backend
 from node.console.rendering import render
 from node.console.sign_in import SignIn
@@ -41,6 +41,7 @@ def console_app(config: Config, ledger: sa.Engine) -> FastAPI:
     app.state.backend = Backend(config, ledger, Expected.of(config.triage, config.reports), sign_in)
     for router in (pages.router, api.router, monitoring.router):
         app.include_router(router)
+    app.include_router(removals.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.exception_handler(HTTPException)(_failure)
     app.exception_handler(RequestValidationError)(_failure)

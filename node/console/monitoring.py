@@ -1,9 +1,10 @@
 """Routes for machines. They need no sign-in, so they hold nothing from any header."""
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -12,6 +13,7 @@ from prometheus_client.registry import Collector
 
 from node.console import reports
 from node.console.backend import Backend, Injected
+from node.ledger.status import destination_status
 from node.ledger.tables import WHOLE_IMAGE
 from node.ledger.tallies import totals
 from node.operations.drift import Signal
@@ -27,11 +29,23 @@ async def healthz() -> str:
 
 
 @router.get("/readyz", responses={503: {"description": "Not ready, and why."}})
-def readyz(backend: Injected, response: Response) -> str:
-    """The DICOM port listens, the ledger answers, the disk has room, and work moves with no fault."""
-    if problems := reports.not_ready(backend):
+def readyz(backend: Injected, response: Response, destination: str | None = None) -> str:
+    """The DICOM port listens, the ledger answers, the disk has room, and work moves with no fault.
+
+    With `destination`, it tells instead whether results reach that one.
+    """
+    problems = reports.not_ready(backend) if destination is None else _failing(backend, destination)
+    if problems:
         response.status_code = 503
     return "\n".join(problems or ["ready"]) + "\n"
+
+
+def _failing(backend: Backend, name: str) -> list[str]:
+    if name not in backend.config.destination_names:
+        raise HTTPException(404, "The config has no destination of this name.")
+    queue = destination_status(backend.ledger, name, time.time())
+    counts = f"{queue.pending} waiting, {queue.parked} parked, {queue.missed} missed"
+    return [] if queue.ready else [f"{counts}: {queue.problem}"]
 
 
 @router.get("/metrics")
@@ -62,8 +76,11 @@ class _Metrics(Collector):
             ("deliveries_waiting", "Results not yet stored.", "pending"),
             ("deliveries_parked", "Results that failed for good.", "parked"),
             ("oldest_delivery_seconds", "The longest wait of a result.", "oldest_seconds"),
+            ("alerts_missed", "Alerts that ran out of time in the last day.", "missed"),
+            ("results_to_remove", "Replaced results that it may still show.", "to_remove"),
+            ("destination_ready", "1 if /readyz?destination=NAME passes.", "ready"),
         ):
-            values = {q.destination: getattr(q, field) or 0 for q in now.status.destinations}
+            values = {q.destination: float(getattr(q, field) or 0) for q in now.status.destinations}
             yield _gauge(name, meaning, "destination", values)
         for name, latency in (
             ("verdict", now.pace.to_verdict),

@@ -56,11 +56,10 @@ def build_message(
         segments[name[:3]][int(name[4:])] = value
     order = ("MSH", "PID", "PV1", "ORC", "OBR", "TQ1")
     lines = [_segment(name, segments[name]) for name in order if name in segments]
+    study_uid = header_text(header, "StudyInstanceUID")
     lines += [
         _segment("OBX", {1: str(number), **observation})
-        for number, observation in enumerate(
-            observations(content, header_text(header, "StudyInstanceUID")), 1
-        )
+        for number, observation in enumerate(observations(content, study_uid), 1)
     ]
     return "".join(f"{line}\r" for line in lines).encode(encoding)
 

@@ -82,10 +82,10 @@ def went_out(engine: sa.Engine, case_id: str, destination: str) -> list[Sent]:
         return _sent(db, case_id, destination)
 
 
-def open_removals(db: sa.Connection, most: int) -> tuple[list[Removal], dict[str, int]]:
-    """The oldest, and how many each destination has in all."""
+def open_removals(db: sa.Connection, most: int) -> list[Removal]:
+    """The oldest first."""
     oldest = sa.select(*removals.c["case_id", "destination", "at"]).where(_OPEN)
-    listed = [
+    return [
         Removal(
             case_id,
             destination,
@@ -95,8 +95,13 @@ def open_removals(db: sa.Connection, most: int) -> tuple[list[Removal], dict[str
         )
         for case_id, destination, at in db.execute(oldest.order_by(removals.c.at).limit(most)).all()
     ]
-    counts = sa.select(removals.c.destination, sa.func.count()).where(_OPEN)
-    return listed, dict(db.execute(counts.group_by(removals.c.destination)).tuples().all())
+
+
+def removal_counts(db: sa.Connection) -> dict[str, int]:
+    """By destination."""
+    counts = sa.select(removals.c.destination, sa.func.count().label("listed")).where(_OPEN)
+    rows = db.execute(counts.group_by(removals.c.destination))
+    return {row.destination: row.listed for row in rows}
 
 
 def mark_removed(

@@ -11,7 +11,7 @@ from node.ledger.counts import arrival_counts
 from node.ledger.database import reading
 from node.ledger.deliveries import MISSED
 from node.ledger.reading_order import unindexed
-from node.ledger.removals import Removal, open_removals
+from node.ledger.removals import Removal, open_removals, removal_counts
 from node.ledger.tables import (
     UNDELIVERED,
     UNFINISHED,
@@ -88,7 +88,7 @@ def node_status(
             .where(deliveries.c.state.in_(UNDELIVERED))
             .distinct()
         )
-        to_remove, counts = open_removals(db, _LISTED)
+        counts = removal_counts(db)
         names = dict.fromkeys([*configured, *strays, *counts])
         return Status(
             waiting=waiting,
@@ -100,8 +100,13 @@ def node_status(
             rejected=rejected,
             faults=faults,
             missed=missed,
-            to_remove=to_remove,
+            to_remove=open_removals(db, _LISTED),
         )
+
+
+def destination_status(engine: sa.Engine, name: str, now: float) -> Queue:
+    with reading(engine) as db:
+        return _queue(db, name, now, removal_counts(db).get(name, 0))
 
 
 def deliveries_of(engine: sa.Engine, case_id: str) -> list[DeliveryStatus]:

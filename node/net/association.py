@@ -14,6 +14,7 @@ from node.net.hardening import harden
 from node.net.trouble import UnreachableError, connection_trouble
 
 SENT_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+_RELEASE_SECONDS = 5
 
 # PS3.8 9.3.4, by source and reason.
 _REJECTIONS = {
@@ -67,7 +68,7 @@ class Scu:
         try:
             yield association
         finally:
-            association.release()
+            _release(association)
 
     def _refusal(self, association: Association) -> str:
         answer = association.acceptor.primitive
@@ -86,3 +87,13 @@ class Scu:
             return connection_trouble(error)
         also = "trusts our certificate" if self._tls else "does not need TLS"
         return f"takes a connection and no association; check that the port is DICOM, and that it {also}"
+
+
+def _release(association: Association) -> None:
+    """A peer that does not answer is aborted soon, since the work is done.
+
+    The idle timer is stopped, or it would abort a second time, which crashes pynetdicom's thread.
+    """
+    association.network_timeout = None
+    association.acse_timeout = min(association.acse_timeout or _RELEASE_SECONDS, _RELEASE_SECONDS)
+    association.release()

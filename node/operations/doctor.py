@@ -147,6 +147,8 @@ def _ledger(file: Path, config: Config) -> str:
         raise _ConcernError(concern)
     if stale:
         raise _ConcernError(f"{state} {stale}")
+    if status.missed:
+        raise _ConcernError(f"an alert was missed in the last day: {status.missed[0].detail}")
     if parked := sum(queue.parked for queue in status.destinations):
         raise _ConcernError(
             f"{parked} deliveries are parked; see atcxr status, then run atcxr retry"

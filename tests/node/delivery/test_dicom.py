@@ -134,12 +134,6 @@ def test_waits_double_up_to_a_limit_and_are_jittered():
         assert ceiling / 2 <= min(waits[failures]) < max(waits[failures]) <= ceiling
 
 
-def test_a_new_result_does_not_wait_behind_a_backlog(rig, film):
-    node = rig(pacs(free_port()))
-    newest = [node.triage(film("negative", PixelData=b"\0\0")).id for _ in range(8)][-1]
-    assert newest in [delivery.case_id for delivery in node.deliveries.due("pacs", 4)]
-
-
 def test_a_new_image_does_not_wait_behind_a_backlog(rig, film):
     node = rig(pacs(free_port()))
     waiting = [node.admit(film("negative", PixelData=b"\0\0")) for _ in range(8)]

@@ -108,16 +108,19 @@ def test_the_mapping_the_character_set_and_the_orders_priority_are_settings(rig,
         (ack("CA"), "stored", "CA"),
         (ack("AE", "|Doe is unknown\rERR|||204^Unknown key"), "parked", "(AE, error 204)"),
         (ack("AR"), "pending", "rejected the message (AR)"),
+        (ack("AR", "\rERR|||203"), "parked", "(AR, error 203); check MSH-11 and MSH-12"),
+        (ack("CR"), "parked", "does not take such messages (CR)"),
+        (ack("CE"), "pending", "rejected the message (CE)"),
         (ack("AA", "other"), "pending", "another message"),
         (ack("??"), "pending", "unknown acknowledgement"),
         (lambda _: b"HTTP/1.1 400 Bad Request", "pending", "no HL7 acknowledgement"),
         (lambda _: None, "pending", "did not acknowledge"),
     ],
 )
-def test_each_acknowledgement_has_its_consequence(rig, film, answer, state, words):
+def test_each_acknowledgement_has_its_consequence(five, marked_film, answer, state, words):
     with worklist_engine(answer, ack("AA")) as server:
-        node = rig(engine(server.port))
-        node.triage(film("abstain"))
+        node = five(engine(server.port))
+        node.triage(marked_film(edema="abstain"))
         assert node.send() == [state]
         assert words in node.rows()[0].detail
         assert "Doe" not in node.rows()[0].detail
