@@ -16,7 +16,6 @@ from node.ledger.tables import CORRECTION
 from node.storage.spool import TRACE, Spool
 from pipeline.base.verdict import Outcome, Urgency
 from pipeline.ingest.sources import source_header
-from pipeline.urgency import finding_urgency
 
 _CONTROL_ID_LENGTH = 20  # MSH-10
 _WORDS = {
@@ -77,6 +76,7 @@ class Alerts:
         assert run.screening
         assert run.urgency
         outcome, is_first = verdict.outcome, key == run.first_finding
+        traced = trace.get("findings", {}).get(key, {})
         if key == run.lead_finding or run.screening.stopped:
             headline, urgency = trace["headline"], run.urgency
         else:
@@ -84,9 +84,21 @@ class Alerts:
             labelled = outcome in (Outcome.POSITIVE, Outcome.NEGATIVE)
             own = self.config.results.prefix(outcome) if is_first and labelled else None
             headline = own or f"AI {key.replace('_', ' ').upper()} {_WORDS[outcome]}"
-            if_positive = trace["findings"].get(key, {}).get("urgency_if_positive", Urgency.ROUTINE)
-            urgency = min(finding_urgency(outcome, Urgency(if_positive)), run.urgency)
-        return FindingResult(key, outcome, headline, verdict.probability, urgency)
+            urgency = Urgency(traced.get("urgency", Urgency.ROUTINE))
+        # The trace's comparison is the one that the comment and the urgency were made from.
+        hours, prior_taken_at = traced.get("prior_age_hours"), None
+        if hours is not None and run.taken_at is not None:
+            prior_taken_at = _local(round(run.taken_at - hours * 3600))
+        return FindingResult(
+            key,
+            outcome,
+            headline,
+            verdict.probability,
+            urgency,
+            change=traced.get("change"),
+            prior_taken_at=prior_taken_at,
+            prior_probability=traced.get("prior_probability"),
+        )
 
 
 def _local(seconds: float) -> datetime:

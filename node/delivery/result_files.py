@@ -18,13 +18,13 @@ class DamagedFileError(Exception):
 
 
 def read_result(file: Path, checksums: Mapping[str, str] | None) -> bytes:
-    """With no checksum, as from an earlier release, the file must at least be whole."""
+    """It must also be whole: an earlier release kept no checksum, and a recovery makes them afresh."""
     try:
         content = file.read_bytes()
     except OSError as error:
         raise DamagedFileError(f"{file.name} cannot be read: {error.strerror}") from error
     checksum = (checksums or {}).get(file.name)
-    if hashlib.sha256(content).hexdigest() == checksum if checksum else _is_whole(file, content):
+    if checksum in (None, hashlib.sha256(content).hexdigest()) and _is_whole(file, content):
         return content
     raise DamagedFileError(f"{file.name} is cut short or altered on disk; run atcxr reprocess")
 
@@ -32,6 +32,8 @@ def read_result(file: Path, checksums: Mapping[str, str] | None) -> bytes:
 def _is_whole(file: Path, content: bytes) -> bool:
     if file.suffix == ".png":
         return content.endswith(_PNG_END)
+    if file.suffix not in (".json", ".dcm"):
+        return True
     try:
         if file.suffix == ".json":
             return bool(json.loads(content))

@@ -8,7 +8,7 @@ import jinja2
 from pydicom import uid
 from pydicom.sr.coding import Code
 
-from dicom_out import codes, study
+from dicom_out import codes, rejection, study
 from dicom_out.note import TITLES
 from dicom_out.options import Kind, ResultOptions
 from dicom_out.priority import PRIORITIES
@@ -73,6 +73,7 @@ def pages() -> dict[str, str]:
         "kinds": list(Kind),
         "priorities": PRIORITIES,
         "titles": TITLES,
+        "rejection": rejection,
         "private": private,
         "outcomes": [codes.private(outcome) for outcome in Outcome],
         "urgencies": [codes.private(urgency) for urgency in Urgency],

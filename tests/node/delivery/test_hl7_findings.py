@@ -144,3 +144,28 @@ def test_an_alert_that_was_never_wanted_is_not_missed(five, marked_film):
         node.ahead += 3600
         assert node.send() == ["stored", "withheld", "withheld"]
     assert node_status(node.ledger, ["ris"], node.clock()).missed == []
+
+
+def test_each_positive_says_whether_it_is_new_with_its_priors_date_and_probability(
+    five, marked_film
+):
+    then = datetime.now() - timedelta(days=3)
+    dated = {"PatientID": "P1", "StudyTime": "000100"}
+    with worklist_engine() as server:
+        node = five(engine(server.port, max_film_age_hours=100))
+        prior = node.triage(marked_film(edema="positive", StudyDate=f"{then:%Y%m%d}", **dated))
+        node.send()
+        today = {"StudyDate": f"{datetime.now():%Y%m%d}", **dated}
+        node.triage(marked_film(edema="positive", pneumothorax="positive", **today))
+        node.send()
+    first, second = map(observations, server.messages)
+    parsed(server.messages[1])
+    assert first["AI_CHANGE", "edema"][0] == "NO_PRIOR^no prior^99ATCXR"
+    assert ("AI_PRIOR_DATE", "edema") not in first
+    changes = {
+        key: said[0].split("^")[0] for (code, key), said in second.items() if code == "AI_CHANGE"
+    }
+    assert changes == {"pneumothorax": "NEW", "edema": "KNOWN"}
+    assert second["AI_PRIOR_DATE", "edema"][0] == f"{then:%Y%m%d}"
+    assert second["AI_PRIOR_PROBABILITY", "edema"][0] == f"{prior.probability:.4f}"
+    assert second["AI_FINDING", "edema"][1] == "AA"
