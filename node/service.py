@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
+from node.backfill.priors import PriorFetcher
+from node.config.priors import check_lowering
 from node.config.sections import Config
 from node.config.warnings import config_warnings
 from node.console.supervisor import ConsoleSupervisor
@@ -26,6 +28,7 @@ from node.ledger.database import open_ledger
 from node.ledger.deliveries import Deliveries
 from node.ledger.soundness import LedgerWatch, require_sound
 from node.net.protocol_log import protocol_log
+from node.operations.daily_reconciliation import DailyReconciliation
 from node.operations.drift import Expected
 from node.operations.drift_watch import DriftWatch
 from node.operations.report_retention import ReportRetention
@@ -66,6 +69,7 @@ class RunningNode:
 def running_node(config: Config) -> Iterator[RunningNode]:
     """On the way out, intake stops, and the work in hand is finished."""
     check_files(config.triage)  # a worker would fail on these too, but only in the log
+    check_lowering(config.priors, config.triage)
     for warning in config_warnings(config):
         log.warning("%s", warning)
     cluster, committed = config.cluster, threading.Condition()
@@ -128,6 +132,10 @@ def running_node(config: Config) -> Iterator[RunningNode]:
             loops.append(watch.run)
         if not config.node.shadow:
             loops += [outbox.run for outbox in outboxes]
+        if config.priors.fetch_from:
+            loops.append(PriorFetcher(config, admission).run)
+        if config.reconcile:
+            loops.append(DailyReconciliation(config, config.reconcile, admission).run)
         if config.watch:
             loops.append(FolderWatcher(config.watch, admission).run)
 

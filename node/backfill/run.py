@@ -10,8 +10,8 @@ from functools import partial
 
 from filelock import FileLock, Timeout
 
-from node.backfill.fetching import Fetch, get, moving
-from node.backfill.finding import Series, chest_series
+from node.backfill.fetching import Fetch, get, moving, retriever, sparing
+from node.backfill.finding import Series, chest_studies
 from node.backfill.pacing import Pacer
 from node.backfill.wanted import Wanted
 from node.config.destinations import DicomDestination
@@ -28,8 +28,6 @@ from node.storage.spool import Spool
 from pipeline.base.errors import SettingsError
 from pipeline.triage_settings import check_files
 
-_LEAST_TIMEOUT_SECONDS = 300  # an old study may lie on tape
-_ROOM_MULTIPLE = 2  # so that a backfill never fills the disk to where live images are refused
 _HOPELESS = 10  # failures, with no study fetched now or before
 
 
@@ -50,6 +48,8 @@ class Summary:
     no_chest: int = 0
     """Those three count studies."""
     not_found: list[str] = field(default_factory=list)
+    cut_short: dict[str, str] = field(default_factory=dict)
+    """The days and numbers for which the PACS kept matches back, each with how it said so."""
     failures: Counter[str] = field(default_factory=Counter)
     outcomes: dict[str, int] = field(default_factory=dict)
 
@@ -71,11 +71,7 @@ def backfill(
     """`summary` grows as it goes, so that it also tells how far an interrupted run came."""
     check_files(config.triage)
     spool, started = Spool(config.node.data_dir, "backfill"), time.time()
-    patient = {"timeout_seconds": max(job.source.timeout_seconds, _LEAST_TIMEOUT_SECONDS)}
-    asker, retriever = (
-        Scu(peer, config.node.ae_title)
-        for peer in (job.source, job.source.model_copy(update=patient))
-    )
+    asker, pacs = Scu(job.source, config.node.ae_title), retriever(job.source, config.node)
     with ExitStack() as stack:
         _be_the_only_one(spool, stack)
         refuse_to_migrate_under_a_node(spool.root, config.cluster)
@@ -87,20 +83,23 @@ def backfill(
             spool,
             cases,
             lambda: None,
-            _ROOM_MULTIPLE * config.node.min_free_mb,
+            config.node.min_free_mb,
             role=Role.BACKFILL,
             on_admitted=arrived.set,
         )
-        fetch: Fetch = partial(get, retriever, admission, config.node)
+        admission = sparing(admission)
+        fetch: Fetch = partial(get, pacs, admission, config.node)
         if job.receiver:
-            fetch = stack.enter_context(moving(retriever, admission, job.receiver))
+            fetch = stack.enter_context(moving(pacs, admission, job.receiver))
         pacer = Pacer(config, cases, job.per_minute, stack, tell)
         for each in wanted:
             pacer.give_way()
-            studies = chest_series(asker, each, config.triage.eligibility.for_past_studies())
-            if not studies and each.keyword == "AccessionNumber":
+            studies = chest_studies(asker, each, config.triage.eligibility.for_past_studies())
+            if studies.cut_short:
+                summary.cut_short[each.name] = studies.cut_short
+            elif not studies.found and each.keyword == "AccessionNumber":
                 summary.not_found.append(each.name)
-            for study in studies:
+            for study in (found.chests for found in studies.found):
                 new = [s for s in study if job.again or not was_fetched(ledger, s.series_uid)]
                 summary.had += bool(study) and not new
                 summary.no_chest += not study

@@ -14,8 +14,7 @@ from node.logs import configure_logging
 from pipeline.base.errors import SettingsError
 
 if TYPE_CHECKING:
-    from node.config.destinations import DicomDestination
-    from node.config.sections import Config, NodeSettings
+    from node.config.sections import NodeSettings
 
 _DATES = ["%Y-%m-%d", "%Y%m%d"]
 _NAMED = 10
@@ -72,7 +71,7 @@ def backfill(
     settings = load_config(config, os.environ)
     require_own_folder(settings.node.data_dir)
     receiver = _receiver(settings.node, move_to, move_port) if move_to else None
-    job = run.Job(_source(settings, source), per_minute, receiver, user(), again)
+    job = run.Job(settings.pacs(source, "--source"), per_minute, receiver, user(), again)
     configure_logging(logging.WARNING)
     done, asked = run.Summary(), track(questions, "Days" if first else "Accession numbers")
     try:
@@ -90,19 +89,14 @@ def backfill(
             f"accession numbers that the PACS does not know, {len(done.not_found)}: "
             f"{'; '.join(done.not_found[:_NAMED])}. Check for dropped leading zeros"
         )
+    if done.cut_short:
+        fail(
+            f"studies may be missing for {'; '.join(list(done.cut_short)[:_NAMED])}: "
+            f"{next(iter(done.cut_short.values()))}"
+        )
     for problem, count in done.failures.items():
         fail(f"failed studies, {count}: {problem}. The same command tries them again")
-    raise typer.Exit(bool(done.not_found or done.failures))
-
-
-def _source(config: "Config", name: str | None) -> "DicomDestination":
-    known = [d for d in config.destinations if d.kind == "dicom"]
-    if len(chosen := [d for d in known if name in (None, d.name)]) != 1:
-        raise SettingsError(
-            '--source must name the PACS, as one destination of kind "dicom"; '
-            f"the config has {', '.join(d.name for d in known) or 'none'}"
-        )
-    return chosen[0]
+    raise typer.Exit(bool(done.not_found or done.failures or done.cut_short))
 
 
 def _receiver(node: "NodeSettings", title: str, port: int) -> "NodeSettings":

@@ -167,6 +167,13 @@ class Config(Strict):
                 self.pacs(self.reconcile.source, "reconcile.source")
         except SettingsError as error:
             raise ValueError(str(error)) from error
+        if (title := self.priors.move_to) and (
+            title.upper() == self.node.ae_title.upper() or self.priors.move_port == self.node.port
+        ):
+            raise ValueError(
+                "priors.move_to and priors.move_port must not be the node's own, "
+                "which would answer old films as live ones"
+            )
         return self
 
     @model_validator(mode="after")

@@ -73,7 +73,7 @@ def node(pacs, rig, tmp_path, monkeypatch):
 
 def test_a_date_range_is_fetched_by_c_get_with_no_node_running_and_then_evaluated(node, tmp_path):
     ran = atcxr("backfill", *RANGE)
-    assert (ran.code, "4 fetched, 0 fetched before, 2 with no chest" in ran.out) == (0, True), ran
+    assert (ran.code, "4 fetched, 0 fetched before, 1 with no chest" in ran.out) == (0, True), ran
     assert sorted(row.outcome for row in node.results()) == ["negative"] * 3 + ["positive"] * 2
     assert node.rows() == []
     assert "0 fetched, 4 fetched before" in atcxr("backfill", *RANGE).out

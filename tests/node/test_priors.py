@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from pydicom import dcmread
 
+from node.config.priors import check_lowering
 from node.ledger.arrivals import Arrival
 from node.ledger.audit import recent_events
 from node.ledger.records import get_run
 from node.ledger.tables import Role
 from node.workers import work
-from node.workers.comparing import check_lowering
 from pipeline.base.errors import SettingsError
 from pipeline.replay import replay
 from tests.support.ledgers import completion
@@ -211,5 +211,6 @@ def test_work_that_is_redone_with_other_priors_has_the_same_uids(five, taken, tm
 
 
 def test_a_rule_for_a_finding_that_the_bundle_lacks_is_refused(five):
+    config = five(priors={"lower": [{"findings": ["oedema"]}]}).config
     with pytest.raises(SettingsError, match='nearest is "edema"'):
-        check_lowering(five(priors={"lower": [{"findings": ["oedema"]}]}).config)
+        check_lowering(config.priors, config.triage)
