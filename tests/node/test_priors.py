@@ -2,20 +2,26 @@
 
 import itertools
 import json
+import re
 from datetime import datetime
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 from pydicom import dcmread
 
 from node.config.priors import check_lowering
 from node.ledger.arrivals import Arrival
 from node.ledger.audit import recent_events
+from node.ledger.priors import comparisons
+from node.ledger.reconciling import received_instances, results_for
 from node.ledger.records import get_run
 from node.ledger.tables import Role
+from node.ledger.wanted_priors import lacking_a_prior
 from node.workers import work
 from pipeline.base.errors import SettingsError
 from pipeline.replay import replay
+from tests.node.ledger.test_query_plans import WHOLE_TABLE
 from tests.support.ledgers import completion
 from tests.support.nodes import archive, pacs
 from tests.support.servers import on_both_databases
@@ -214,3 +220,27 @@ def test_a_rule_for_a_finding_that_the_bundle_lacks_is_refused(five):
     config = five(priors={"lower": [{"findings": ["oedema"]}]}).config
     with pytest.raises(SettingsError, match='nearest is "edema"'):
         check_lowering(config.priors, config.triage)
+
+
+def test_no_query_for_a_patient_or_a_study_reads_a_whole_table(five):
+    node, asked = five(), {}
+    sa.event.listen(
+        node.ledger,
+        "before_cursor_execute",
+        lambda _db, _cursor, sql, values, _context, many: many or asked.setdefault(sql, values),
+    )
+    later, _ = (add(node, "positive", day(number)) for number in (2, 1))
+    assert comparisons(node.ledger, get_run(node.ledger, later), ["edema"], 86400)["edema"].standing
+    assert lacking_a_prior(node.ledger, 0)
+    assert (received_instances(node.ledger, later), results_for(node.ledger, later, ["pacs"])) == (
+        {later},
+        [],
+    )
+    with node.ledger.connect() as db:
+        steps = [
+            row[-1]
+            for sql, values in list(asked.items())
+            if sql.startswith("SELECT")
+            for row in db.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values)
+        ]
+    assert [step for step in steps if re.search(WHOLE_TABLE, step)] == []

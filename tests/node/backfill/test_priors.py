@@ -3,11 +3,13 @@
 import pytest
 
 from node.backfill.priors import PriorFetcher
-from node.ledger.records import get_run
+from node.demo.modality import push
+from node.ledger.records import finished_runs, get_run
 from node.net.trouble import UnreachableError
+from node.service import running_node
 from tests.support.command import free_port
 from tests.support.films import encoded
-from tests.support.nodes import pacs
+from tests.support.nodes import config, pacs
 from tests.support.orthanc import running_orthanc
 
 
@@ -62,3 +64,18 @@ def test_a_pacs_that_is_down_is_asked_again_later(five, marked_film):
 def test_settings_that_cannot_work_are_refused(five, priors, complaint):
     with pytest.raises(ValueError, match=complaint):
         five(pacs(1), priors=priors)
+
+
+def test_a_running_node_fetches_the_prior_by_itself(marked_film, marked_bundle, tmp_path):
+    def is_new(ledger):
+        return [run.changes["edema"].change for run in finished_runs(ledger)[:1]] == ["new"]
+
+    known = {"node": ["ATCXR", "127.0.0.1", 1]}
+    with running_orthanc(tmp_path / "pacs", DicomModalities=known) as orthanc:
+        orthanc.request("/instances", encoded(marked_film(StudyDate="20260309")))
+        sections = {"triage": {"bundle": marked_bundle}, "priors": {"fetch_from": "pacs"}}
+        with running_node(config(tmp_path, pacs(orthanc.dicom_port), **sections)) as node:
+            assert push(marked_film(StudyDate="20260310", edema="positive"), node.port) == 0
+            assert node.wait_until(is_new)
+            assert node.wait_until()
+        assert len(orthanc.json("/instances")) == 1 + 3  # the prior, and the new film's objects
