@@ -15,6 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from node.backfill.finding import can_be_queried
 from node.config.cluster import ClusterSettings
 from node.config.destinations import Resolved
+from node.config.priors import check_lowering
 from node.config.sections import Config, NodeSettings
 from node.config.warnings import config_warnings
 from node.delivery.senders import sender_for
@@ -92,6 +93,7 @@ def examine(file: Path, config: Config) -> Iterator[Check]:
 
 def _bundle(config: Config) -> str:
     pipeline = Pipeline(config.triage)
+    check_lowering(config.priors, config.triage)
     pipeline.exercise()
     return f"{pipeline.bundle.version} matches its checksums, and every network runs"
 
