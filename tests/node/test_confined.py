@@ -44,7 +44,8 @@ def addresses_tried(record):
     found = re.findall(
         r'sa_family=AF_INET6?, sin6?_port=htons\((\d+)\)[^"]*"([^"]*)"', record.read_text()
     )
-    return {(host, int(port)) for port, host in found}
+    # To order its answers, getaddrinfo asks the kernel about the wildcards. That sends nothing.
+    return {(host, int(port)) for port, host in found} - {("0.0.0.0", 0), ("::", 0)}
 
 
 def test_only_the_configs_addresses_are_tried_and_the_home_folder_stays_empty(
