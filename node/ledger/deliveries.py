@@ -45,7 +45,7 @@ _HELD = sa.exists().where(
 _SENDING_ORDER = (
     deliveries.c.item != CORRECTION,  # so that it cannot undo the alert that replaces it
     sa.case({str(urgency): -urgency.rank for urgency in Urgency}, value=runs.c.urgency),
-    deliveries.c.waiting_since,
+    runs.c.queued_at,
     deliveries.c.id,
 )
 

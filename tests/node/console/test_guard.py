@@ -47,10 +47,11 @@ def test_every_route_with_patient_data_needs_the_password(console):
             "/search",
             "/cases/{case_id}/review",
             "/cases/{case_id}/retry",
+            "/cases/{case_id}/removed",
             "/operations/retry",
         )
     ]
-    assert len(routes) == 20
+    assert len(routes) == 22
     for method, path in routes:
         url = path.format(case_id=case_id, layer="film")
         assert client.request(method, url).status_code == 401, url
