@@ -1,17 +1,21 @@
 """The JSON API."""
 
+import time
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from node.console import case, lists, reports
 from node.console.backend import Injected, User, signed_in
 from node.console.case import CaseDetail, Found
 from node.console.layers import Layer, available_layers, layer_png
-from node.console.listed import Listed, ListedStudy
+from node.console.listed import Listed, ListedDisagreement, ListedStudy
 from node.console.lists import CaseQuery, Page, PageNumber
+from node.console.performance import Performance, performance
+from node.labels.export import case_table
 from node.labels.review_table import review_table
 from node.ledger.cases import Cases
 from node.ledger.labels import Review, Sample, reviewed_images
@@ -40,6 +44,16 @@ def _file(media_type: str) -> dict[int | str, dict[str, object]]:
 def list_cases(backend: Injected, query: Annotated[CaseQuery, Query()]) -> Page[ListedStudy]:
     """Studies by priority, then by waiting time, 50 to a page."""
     return lists.case_page(backend, query)
+
+
+@router.get("/cases.csv", response_class=Response, responses=_file("text/csv"))
+def export_cases(
+    backend: Injected, user: User, days: Annotated[float, Query(ge=0, le=36500)] = 0
+) -> Response:
+    """A row for each image that arrived within so many days. 0 is ever."""
+    table = case_table(backend.ledger, user, time.time() - days * 86400 if days else 0)
+    attachment = {"Content-Disposition": 'attachment; filename="cases.csv"'}
+    return StreamingResponse(table, 200, attachment, "text/csv")
 
 
 @router.get("/cases/{case_id}")
@@ -87,6 +101,12 @@ def audit_sample(backend: Injected) -> list[Listed]:
     return lists.audit_sample(backend)
 
 
+@router.get("/disagreements")
+def disagreements(backend: Injected) -> list[ListedDisagreement]:
+    """The next 50 studies whose report contradicts their result, and that no reader has settled."""
+    return lists.disagreements(backend)
+
+
 @router.get("/reviews.csv", response_class=Response, responses=_file("text/csv"))
 def export_reviews(backend: Injected, user: User) -> Response:
     """Every review. They are a biased sample of the node's films."""
@@ -105,3 +125,9 @@ def operations(backend: Injected) -> reports.Operations:
 def drift(backend: Injected) -> list[reports.Device]:
     """Each device's alerts, calibrated ranges and last twelve weeks."""
     return reports.drift(backend)
+
+
+@router.get("/performance")
+def against_reports(backend: Injected, device: str | None = None) -> Performance:
+    """Sensitivity, false alarms and waiting times, against the radiologists' reports."""
+    return performance(backend, device)

@@ -1,6 +1,7 @@
 """What every route is handed: the node's parts, and who is asking."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,8 +9,10 @@ import sqlalchemy as sa
 from fastapi import Depends, Request
 
 from node.config.sections import Config
+from node.console.listed import Listed
 from node.console.sign_in import SignIn
 from node.ledger.reading_order import shown_role
+from node.ledger.records import RunRecord
 from node.ledger.tables import Role
 from node.operations.drift import Alert, Expected
 from node.operations.drift_watch import current_alerts
@@ -30,6 +33,9 @@ class Backend:
     @property
     def role(self) -> Role:
         return shown_role(self.config.node.shadow)
+
+    def listed(self, runs: Iterable[RunRecord]) -> list[Listed]:
+        return [Listed.of(run, self.expected.policy) for run in runs]
 
     def drift_alerts(self) -> list[Alert]:
         return current_alerts(self.ledger, self.expected, time.time())

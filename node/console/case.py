@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ from node.ledger.cases import Cases
 from node.ledger.copies import is_skipped
 from node.ledger.deliveries import Deliveries
 from node.ledger.labels import Review, Sample, reviews_of, save_review
+from node.ledger.matching import report_labels
 from node.ledger.records import RunRecord, find_run
 from node.ledger.status import DeliveryStatus, deliveries_of
 from node.storage.spool import TRACE
@@ -27,9 +29,20 @@ _OTHERS = 20
 
 
 @dataclass(frozen=True)
+class ReportLabel:
+    value: bool | None
+    basis: str
+    sentence: str
+
+
+@dataclass(frozen=True)
 class CaseDetail(Listed):
     trace: dict[str, Any] | None
     layers: list[Layer]
+    heat_maps: list[str]
+    """The findings that have one."""
+    report_labels: dict[str, ReportLabel]
+    """Machine-made, from the radiologist's report."""
     deliveries: list[DeliveryStatus]
     review: Review | None
     """Of the bundle's first finding."""
@@ -60,10 +73,7 @@ def heat_file(run: RunRecord, finding: str | None) -> str:
     return heat_map_file(finding_key(finding or first), first)
 
 
-def open_case(
-    backend: Backend, run: RunRecord, user: str, finding: str | None = None
-) -> CaseDetail:
-    """`finding` is the one whose heat map is among the layers."""
+def open_case(backend: Backend, run: RunRecord, user: str) -> CaseDetail:
     image, folder = files_of(backend, run)
     history = [e for e in read_events(backend.ledger, case_id=run.id) if e.action != "viewed"]
     has_trace = run.screening and (folder / TRACE).exists()
@@ -71,12 +81,18 @@ def open_case(
     Cases(backend.ledger).note("viewed", user, "", run.id)
     return CaseDetail.of(
         run,
+        backend.expected.policy,
         trace=json.loads((folder / TRACE).read_bytes()) if has_trace else None,
-        layers=available_layers(image, folder, heat_file(run, finding)),
+        layers=available_layers(image, folder, heat_file(run, None)),
+        heat_maps=[key for key in run.verdicts if (folder / heat_file(run, key)).exists()],
+        report_labels={
+            key: ReportLabel(label.value, label.basis, label.sentence)
+            for key, label in report_labels(backend.ledger, run).items()
+        },
         deliveries=deliveries_of(backend.ledger, run.id),
         review=reviews.get(run.first_finding or ""),
         reviews=list(reviews.values()),
-        other_results=list(map(Listed.of, worklist.same_patient(backend.ledger, run, _OTHERS))),
+        other_results=backend.listed(worklist.same_patient(backend.ledger, run, _OTHERS)),
         events=history,
     )
 
@@ -89,11 +105,27 @@ def review(
     backend: Backend, run: RunRecord, user: str, label: bool | None, sample: Sample, finding: str
 ) -> Review:
     """With no `finding`, the label is for the bundle's first."""
+    key = _reviewable(run, finding)
+    return save_review(backend.ledger, run.id, Review(time.time(), user, label, sample, key))
+
+
+def review_findings(
+    backend: Backend, run: RunRecord, user: str, said: Mapping[str, bool | None], sample: Sample
+) -> None:
+    """All are checked before any is saved. A label that stands already keeps its author."""
+    labels = {_reviewable(run, finding): label for finding, label in said.items()}
+    standing = reviews_of(backend.ledger, run.image_id)
+    for key, label in labels.items():
+        if key not in standing or standing[key].label is not label:
+            review(backend, run, user, label, sample, key)
+
+
+def _reviewable(run: RunRecord, finding: str) -> str:
     if not can_be_reviewed(run):
         raise HTTPException(409, "The case is waiting, skipped or replaced, so it takes no review.")
     if (key := finding_key(finding)) not in ("", run.first_finding, *run.verdicts):
         raise HTTPException(422, f"finding: the case has only {', '.join(run.verdicts)}")
-    return save_review(backend.ledger, run.id, Review(time.time(), user, label, sample, key))
+    return key or run.first_finding or ""
 
 
 def retry(backend: Backend, run: RunRecord, user: str) -> int:

@@ -3,9 +3,18 @@
 from dataclasses import dataclass
 from typing import Self
 
-from node.ledger.records import RunRecord
+from node.ledger.comparisons import Cell
+from node.ledger.records import ChangeRecord, RunRecord
 from node.ledger.tables import Role
 from pipeline.base.verdict import Cause, Outcome, Urgency
+from pipeline.results.captions import OUTCOME_WORDS
+from pipeline.urgency import Policy
+
+_FLAGGED_FIRST = {Outcome.POSITIVE: 0, Outcome.ABSTAIN: 1}
+
+
+def finding_name(key: str) -> str:
+    return key.replace("_", " ").capitalize()
 
 
 @dataclass(frozen=True)
@@ -15,6 +24,8 @@ class FindingResult:
     probability: float | None
     reason: str
     cause: Cause
+    change: ChangeRecord | None
+    """Of a positive: how it compares with the patient's priors."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +55,13 @@ class Listed:
     findings: dict[str, FindingResult]
     lead_finding: str | None
     """The most urgent of `findings`."""
+    undetermined: list[str]
+    """The findings that abstained and ask for no review, because a positive would be routine."""
     out_of_distribution: bool | None
     reviewed: bool
 
     @classmethod
-    def of(cls, run: RunRecord, **more: object) -> Self:
+    def of(cls, run: RunRecord, policy: Policy, **more: object) -> Self:
         """`more` are the fields of a subclass."""
         first = run.first_verdict
         return cls(
@@ -70,10 +83,13 @@ class Listed:
             probability=first.probability if first else None,
             urgency=run.urgency,
             findings={
-                key: FindingResult(v.outcome, v.label, v.probability, v.reason, v.cause)
+                key: FindingResult(
+                    v.outcome, v.label, v.probability, v.reason, v.cause, run.changes.get(key)
+                )
                 for key, v in run.verdicts.items()
             },
             lead_finding=run.lead_finding,
+            undetermined=[key for key in run.verdicts if _is_undetermined(run, key, policy)],
             out_of_distribution=run.out_of_distribution,
             reviewed=run.reviewed,
             **more,
@@ -82,6 +98,45 @@ class Listed:
     @property
     def lead(self) -> FindingResult | None:
         return self.findings[self.lead_finding] if self.lead_finding else None
+
+    @property
+    def abstained(self) -> list[str]:
+        return [key for key, each in self.findings.items() if each.outcome is Outcome.ABSTAIN]
+
+    @property
+    def ranked(self) -> list[str]:
+        """The lead finding, then what is suspected, then what is unsure."""
+
+        def place(key: str) -> tuple[bool, int]:
+            return key != self.lead_finding, _FLAGGED_FIRST.get(self.findings[key].outcome, 2)
+
+        return sorted(self.findings, key=place)
+
+    @property
+    def headline(self) -> str:
+        if not (self.lead and self.lead_finding):
+            return "No result yet"
+        outcome, name = self.lead.outcome, finding_name(self.lead_finding)
+        if outcome is Outcome.ABSTAIN and self.lead_finding not in self.undetermined:
+            judged = self.lead.probability is not None
+            return f"Review needed: {name.lower()}" if judged else "Review needed"
+        words = OUTCOME_WORDS[outcome]
+        return f"{name} {words}" if outcome.is_flagged else words.capitalize()
+
+
+def _is_undetermined(run: RunRecord, key: str, policy: Policy) -> bool:
+    """The config may have changed since, so the run's own urgency comes first."""
+    if run.verdicts[key].outcome is not Outcome.ABSTAIN or not run.screening:
+        return False
+    if run.screening.stopped or key == run.lead_finding or run.urgency is Urgency.ROUTINE:
+        return run.urgency is Urgency.ROUTINE
+    return policy.get(key) is Urgency.ROUTINE
+
+
+@dataclass(frozen=True)
+class ListedDisagreement(Listed):
+    disagreements: dict[str, Cell]
+    """By finding: "missed" or "false_alarm", if the report is right. Misses come first."""
 
 
 @dataclass(frozen=True)

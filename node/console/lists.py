@@ -7,9 +7,10 @@ from typing import Annotated, Generic, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field
 
 from node.console.backend import Backend
-from node.console.listed import Listed, ListedStudy
+from node.console.listed import Listed, ListedDisagreement, ListedStudy
 from node.ledger import worklist
 from node.ledger.labels import Sample
+from node.ledger.performance import disputes
 from node.ledger.reading_order import EVERY_OUTCOME
 from node.ledger.records import RunRecord
 from node.ledger.tables import Role
@@ -56,10 +57,10 @@ def _page(found: list[T], number: int) -> Page[T]:
 
 
 def case_page(backend: Backend, query: CaseQuery) -> Page[ListedStudy]:
-    window = (PAGE + 1, (query.page - 1) * PAGE)
+    window, policy = (PAGE + 1, (query.page - 1) * PAGE), backend.expected.policy
     if query.search:
         found = worklist.search(backend.ledger, query.search, *window)
-        return _page([ListedStudy.of(run, other_images=[]) for run in found], query.page)
+        return _page([ListedStudy.of(run, policy, other_images=[]) for run in found], query.page)
     outcome = query.outcome if isinstance(query.outcome, Outcome) else None
     wanted = worklist.Filter(
         since=time.time() - query.days * 86400 if query.days else 0,
@@ -69,7 +70,7 @@ def case_page(backend: Backend, query: CaseQuery) -> Page[ListedStudy]:
         role=Role.BACKFILL if query.past else query.role or backend.role,
     )
     studies = [
-        ListedStudy.of(run, other_images=list(map(Listed.of, others)))
+        ListedStudy.of(run, policy, other_images=backend.listed(others))
         for run, others in worklist.by_study(backend.ledger, wanted, *window)
     ]
     return _page(studies, query.page)
@@ -77,17 +78,33 @@ def case_page(backend: Backend, query: CaseQuery) -> Page[ListedStudy]:
 
 def queue_page(backend: Backend, number: int) -> Page[Listed]:
     found = worklist.by_image(backend.ledger, _review_queue(backend), PAGE + 1, (number - 1) * PAGE)
-    return _page(list(map(Listed.of, found)), number)
+    return _page(backend.listed(found), number)
 
 
 def audit_sample(backend: Backend) -> list[Listed]:
-    return list(map(Listed.of, worklist.audit_sample(backend.ledger, _AUDIT_SAMPLE)))
+    return backend.listed(worklist.audit_sample(backend.ledger, _AUDIT_SAMPLE))
+
+
+def disagreements(backend: Backend) -> list[ListedDisagreement]:
+    return [
+        ListedDisagreement.of(each.run, backend.expected.policy, disagreements=dict(each.findings))
+        for each in disputes(backend.ledger, backend.pixels_since, PAGE)
+    ]
+
+
+def asked_finding(backend: Backend, run: RunRecord, sample: Sample) -> str | None:
+    """The one that a reader's quick answer is about."""
+    queue = disagreements(backend) if sample is Sample.DISAGREEMENT else []
+    disputed = (key for each in queue if each.case_id == run.id for key in each.disagreements)
+    return next((key for key in disputed if key in run.verdicts), run.lead_finding)
 
 
 def next_case(backend: Backend, run: RunRecord, sample: Sample) -> str | None:
     """The one after it in the list that the reader came from; after the last, any that is left."""
     if sample is Sample.AUDIT:
         listed = worklist.audit_sample(backend.ledger, _LOOK_AHEAD)
+    elif sample is Sample.DISAGREEMENT:
+        listed = [each.run for each in disputes(backend.ledger, backend.pixels_since, _LOOK_AHEAD)]
     elif sample is Sample.QUEUE:
         listed = worklist.by_image(backend.ledger, _review_queue(backend), _LOOK_AHEAD)
     else:

@@ -4,13 +4,14 @@ import time
 from typing import Annotated, Literal
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, Form, Query, Request, Response
+from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from node.console import case, lists, reports
 from node.console.backend import Injected, User, signed_in
 from node.console.case import Found
 from node.console.lists import CaseQuery, PageNumber
+from node.console.performance import WAITS_OF, performance
 from node.console.rendering import render
 from node.ledger.audit import recent_events
 from node.ledger.deliveries import Deliveries
@@ -22,6 +23,7 @@ from node.ledger.tallies import recent_weeks
 router = APIRouter(dependencies=[Depends(signed_in)], include_in_schema=False)
 
 _AGREEMENT_DAYS = 90
+_ANSWERS = {"yes": True, "no": False, "unclear": None}
 
 
 @router.get("/")
@@ -60,11 +62,21 @@ def one_case(
     return render(
         request,
         "case",
-        case=case.open_case(backend, found, user, found.lead_finding),
+        case=case.open_case(backend, found, user),
+        asked=lists.asked_finding(backend, found, sample),
         sample=sample,
         reviewable=case.can_be_reviewed(found),
         following=lists.next_case(backend, found, sample),
     )
+
+
+async def _marked(request: Request) -> dict[str, bool | None]:
+    """A bundle names the findings, so their fields are not known in advance."""
+    form = await request.form()
+    marked = {k.removeprefix("label."): str(v) for k, v in form.items() if k.startswith("label.")}
+    if not _ANSWERS.keys() >= set(marked.values()):
+        raise HTTPException(422, "label: must be yes, no or unclear")
+    return {finding: _ANSWERS[answer] for finding, answer in marked.items()}
 
 
 @router.post("/cases/{case_id}/review")
@@ -72,12 +84,19 @@ def review_case(
     backend: Injected,
     user: User,
     found: Found,
-    answer: Annotated[Literal["yes", "no", "unclear"], Form()],
+    marked: Annotated[dict[str, bool | None], Depends(_marked)],
+    answer: Annotated[Literal["yes", "no", "unclear"] | None, Form()] = None,
     sample: Annotated[Sample, Form()] = Sample.CHOSEN,
     finding: Annotated[str, Form()] = "",
 ) -> Response:
+    """An `answer` is about `finding`, and opens the next case."""
+    if not answer:
+        case.review_findings(backend, found, user, marked, sample)
+        return RedirectResponse(f"/cases/{found.id}?sample={sample}", 303)
     following = lists.next_case(backend, found, sample)
-    case.review(backend, found, user, {"yes": True, "no": False}.get(answer), sample, finding)
+    marked.pop(finding, None)
+    case.review_findings(backend, found, user, marked, sample)
+    case.review(backend, found, user, _ANSWERS[answer], sample, finding)
     return RedirectResponse(f"/cases/{following}?sample={sample}" if following else "/review", 303)
 
 
@@ -93,6 +112,7 @@ def review(request: Request, backend: Injected, page: PageNumber = 1) -> Respons
         request,
         "review",
         found=lists.queue_page(backend, page),
+        disagreements=lists.disagreements(backend),
         audit=lists.audit_sample(backend),
         agreement=agreement(backend.ledger, time.time() - _AGREEMENT_DAYS * DAY),
         days=_AGREEMENT_DAYS,
@@ -123,3 +143,9 @@ def retry_destination(
 @router.get("/drift")
 def drift(request: Request, backend: Injected) -> Response:
     return render(request, "drift", devices=reports.drift(backend), expected=backend.expected)
+
+
+@router.get("/performance")
+def against_reports(request: Request, backend: Injected, device: str = "") -> Response:
+    found = performance(backend, device or None)
+    return render(request, "performance", found=found, device=device, waits_of=WAITS_OF)

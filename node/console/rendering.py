@@ -8,8 +8,11 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from node.console.listed import finding_name
+from pipeline.anatomy.ctr import USUAL_LIMIT
 from pipeline.base import product
-from pipeline.datasets.labels import BIASED_SAMPLE
+from pipeline.datasets.labels import BIASED_SAMPLE, MACHINE_MADE
+from pipeline.results import captions
 
 
 def _duration(seconds: float) -> str:
@@ -39,12 +42,20 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"product": product, "biased_sample": BIASED_SAMPLE}
+_templates.globals |= {
+    "product": product,
+    "biased_sample": BIASED_SAMPLE,
+    "machine_made": MACHINE_MADE,
+    "uncalibrated": captions.UNCALIBRATED,
+    "usual_ctr": USUAL_LIMIT,
+}
 _templates.filters |= {
     "duration": _duration,
     "ago": lambda at: _duration(time.time() - at),
     "stamp": lambda at: f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}",
     "percent": _percent,
+    "probability": lambda share: "" if share is None else captions.percent(share),
+    "finding_name": finding_name,
     "on_logit_scale": _place_of_probability,
 }
 

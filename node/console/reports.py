@@ -62,7 +62,8 @@ def operations(backend: Backend) -> Operations:
 
 def drift(backend: Backend) -> list[Device]:
     """Those with an alert come first."""
-    now, expected, alerts = time.time(), backend.expected, backend.drift_alerts()
+    now, expected = time.time(), backend.expected
+    alerts = [alert for alert in backend.drift_alerts() if not alert.against_reports]
     weeks: dict[str, dict[str, list[Week]]] = defaultdict(lambda: defaultdict(list))
     for finding in expected.findings:
         for week in recent_weeks(backend.ledger, now, WEEKS, finding):

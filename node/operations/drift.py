@@ -12,6 +12,7 @@ from pipeline.models.bundle import open_bundle
 from pipeline.models.site import FindingRates, open_calibration
 from pipeline.models.tuning import Rates
 from pipeline.triage_settings import TriageSettings
+from pipeline.urgency import Policy
 
 WINDOWS = (50, 200)  # the long one sees a flag rate fall to nothing, which the short one cannot
 ALL_DEVICES = "all devices"
@@ -75,6 +76,7 @@ class Expected:
     """Why the site profile's thresholds are not in force."""
     reports: ReportSettings = field(default_factory=ReportSettings)
     """It has the site's limits on sensitivity and false alarms."""
+    policy: Policy = field(default_factory=dict)
 
     @classmethod
     def of(cls, settings: TriageSettings, reports: ReportSettings | None = None) -> Self:
@@ -93,7 +95,7 @@ class Expected:
                 f'reports: has a limit for "{key}", but the node assesses only {", ".join(findings)}'
             )
         calibrated = calibration.site is not None
-        return cls(calibration.name, calibrated, findings, calibration.warning, reports)
+        return cls(calibration.name, calibrated, findings, calibration.warning, reports, chosen)
 
     def rates(self, device: str, finding: str) -> Rates | None:
         known = self.findings[finding]

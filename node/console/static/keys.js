@@ -4,7 +4,7 @@ addEventListener("submit", () => { answered = true; });
 addEventListener("pageshow", () => { answered = false; });
 
 addEventListener("keydown", (event) => {
-  const typing = event.target.matches("input:not([type=checkbox]), select, textarea");
+  const typing = event.target.matches("input:not([type=checkbox], [type=radio]), select, textarea");
   // A held key, or a second one before the next case shows, must not review a film unseen.
   if (typing || answered || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const control = [...document.querySelectorAll("[data-key]")]
@@ -14,4 +14,9 @@ addEventListener("keydown", (event) => {
   if (control.name === "answer" && ![...document.images].every((image) => image.complete)) return;
   if (control.type === "search") control.focus();
   else control.click();
+});
+
+// Choosing a finding's heat map also switches the heat on.
+addEventListener("click", (event) => {
+  if (event.target.name === "heat") document.getElementById("heat_map").checked = true;
 });

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import ssl
+from datetime import datetime, timedelta
 
 import argon2
 import httpx
@@ -15,12 +16,14 @@ from node.demo.modality import push
 from node.operations.drift import Expected
 from pipeline.triage_settings import TriageSettings
 from tests.support.browser import chromium_page
+from tests.support.bundles import KEYS
 from tests.support.command import ATCXR, free_port, started
 from tests.support.ledgers import add_result
 from tests.support.nodes import archive, config_file
+from tests.support.ris import Ris, add_report, order, oru
 
 MARKUP = "<img src=x onerror=alert(1)>"
-PAGES = ("/", "/review", "/operations", "/drift")
+PAGES = ("/", "/review", "/operations", "/drift", "/performance")
 
 
 def console_url(node):
@@ -127,7 +130,7 @@ def test_every_page_when_busy_and_failing(tmp_path, rig, film, page):
             page.keyboard.press(key)
         expect(page.locator("main")).to_contain_text("Nothing waits for review")
         expect(page.get_by_role("region", name="Reviews").locator("td")).to_have_text(
-            ["Edema", "The review queue", re.compile("Abstain"), "1", "1", "1"]
+            ["Edema", "The review queue", re.compile("Review needed"), "1", "1", "1"]
         )
         look(page, "reviewed")
 
@@ -143,6 +146,101 @@ def test_every_page_when_busy_and_failing(tmp_path, rig, film, page):
         look(page, "narrow")
     assert "onerror" not in node.log
     assert "never sent" not in node.log
+
+
+def test_five_findings_are_read_and_checked_against_reports(
+    tmp_path, five, marked_bundle, marked_film, page
+):
+    node, day = five(), 86400
+    for n in range(60):  # edema was caught three months ago, and is missed now
+        ago, sick = (90 * day if n < 36 else 600), n % 3 > 0
+        said = dict.fromkeys(KEYS, "negative") | {
+            "edema": "positive" if sick and (n < 36 or n % 4 == 0) else "negative"
+        }
+        add_result(
+            node.ledger,
+            said,
+            ago=ago,
+            probability=0.2,
+            accession=f"A{n}",
+            device=("ROOM 1", "PORTABLE 2")[n % 2],
+        )
+        add_report(node.ledger, f"A{n}", "There is edema." if sick else "No edema.", ago=ago - 500)
+    for number, hours, said in (
+        ("PRIOR", 30, {"effusion": "positive"}),
+        (
+            "FIVE",
+            1,
+            {
+                "pneumothorax": "positive",
+                "effusion": "positive",
+                "edema": "abstain",
+                "consolidation": "abstain",
+            },
+        ),
+    ):
+        taken = datetime.now() - timedelta(hours=hours)
+        when = {"AcquisitionDateTime": f"{taken:%Y%m%d%H%M%S}", "StudyDate": f"{taken:%Y%m%d}"}
+        case = node.triage(marked_film(**said, **when, AccessionNumber=number, PatientID="P1"))
+    more = f'[console]\nport = 0\n[reports]\nport = 0\n[triage]\nbundle = "{marked_bundle}"\nall_findings = true'
+    with started(
+        [*ATCXR, "serve", "-c", config_file(tmp_path, 0, 1, more)], "reports are taken"
+    ) as served:
+        url, ris = console_url(served), Ris(int(re.search(r"taken at [\d.]+:(\d+)", served.log)[1]))
+        text = f"There is a pneumothorax. There is an effusion. The heart is enlarged {MARKUP}."
+        assert ris.send(oru(order(text, "FIVE"))) == "AA"
+        for width, size in ((390, "narrow"), (1400, "wide")):
+            page.set_viewport_size({"width": width, "height": 1000})
+            for name, path in (
+                ("cases", "/"),
+                ("case", f"/cases/{case.id}"),
+                ("review", "/review"),
+                ("drift", "/drift"),
+                ("performance", "/performance"),
+            ):
+                page.goto(url + path)
+                look(page, f"five-{name}-{size}")
+        expect(page.locator(".notice.bad")).to_contain_text("Sensitivity for edema is 25% (4 of 16")
+        assert (
+            'drift_alerts{signal="sensitivity"} 0' not in page.request.get(url + "/metrics").text()
+        )
+
+        page.goto(url)
+        expect(page.locator("tbody tr").first).to_contain_text(
+            re.compile(
+                "Critical.*Pneumothorax suspected.*New.*Effusion suspected.*Known.*Review needed: edema.*Undetermined: consolidation",
+                re.DOTALL,
+            )
+        )
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Export this period").click()
+        assert '"FIVE"' in download.value.path().read_text("utf-8")
+
+        page.goto(url + "/review")
+        page.keyboard.press("d")
+        expect(page.locator("h1")).to_contain_text("Pneumothorax suspected")
+        for words in (MARKUP, "Known: also flagged on the prior of", "Cardiothoracic ratio"):
+            expect(page.locator(".findings")).to_contain_text(words)
+        expect(page.locator(".path").first).to_be_hidden()
+        for finding in ("Effusion", "Pneumothorax"):
+            page.get_by_role("radio", name=finding).check()
+            expect(page.locator("img.heat_map:visible")).to_have_attribute(
+                "src", re.compile(finding.lower())
+            )
+        page.get_by_role("group", name="label for edema").get_by_label("Absent").check()
+        page.get_by_role("button", name="Save the labels").click()
+        expect(page.locator(".findings")).to_contain_text("saw no edema")
+        page.get_by_role("group", name="label for effusion").get_by_label("Present").check()
+        page.get_by_role("button", name="No cardiomegaly").click()
+        expect(page.locator("h1")).to_contain_text("Not flagged")
+        reviews = page.request.get(f"{url}/api/cases/{case.id}").json()["reviews"]
+        assert [(r["finding"], r["label"]) for r in reviews] == [
+            ("edema", False),
+            ("effusion", True),
+            ("cardiomegaly", False),
+        ]
+        assert len(page.request.get(f"{url}/api/disagreements").json()) == 12
+    assert "onerror" not in served.log
 
 
 def test_the_console_serves_tls_is_replaced_when_it_dies_and_ends_with_the_node(tmp_path, pki):

@@ -46,7 +46,8 @@ def test_studies_are_listed_by_urgency_and_old_fields_still_mean_edema(five, mar
         False,
         findings["edema"]["probability"],
     )
-    assert all("Pneumothorax, critical" in client.get(p).text for p in ("/", f"/cases/{case.id}"))
+    assert all("Pneumothorax suspected" in client.get(p).text for p in ("/", f"/cases/{case.id}"))
+    assert listed[0]["undetermined"] == ["effusion"]
     heat = f"/api/cases/{case.id}/heat_map.png"
     assert f'src="{heat}?finding=pneumothorax"' in client.get(f"/cases/{case.id}").text
     asked = ("?finding=pneumothorax", "", "?finding=../trace")

@@ -14,13 +14,15 @@ from node.ledger.counts import live_results
 from node.ledger.search import find_cases
 from node.ledger.tables import DeliveryState
 from node.operations.drift import Expected
+from node.operations.report_retention import ReportRetention
 from node.operations.retention import Retention
 from pipeline.triage_settings import TriageSettings
 from tests.support.ledgers import add_result, completion
+from tests.support.ris import add_report
 
-LARGE = "patients|studies|images|runs|assessments|deliveries|labels|events"
+LARGE = "patients|studies|images|runs|assessments|deliveries|labels|events|reports|comparisons"
 # A scan; or a search that only a state, role or the like narrows, which most rows share.
-WHOLE_TABLE = rf"SCAN ({LARGE})|SEARCH ({LARGE})\S* USING .*(AUTOMATIC|\((role|action)=\?\))"
+WHOLE_TABLE = rf"SCAN ({LARGE})|SEARCH ({LARGE})\S* USING .*(AUTOMATIC|\((role|action|source|fit|dispute)=\?\))"
 
 
 def test_no_everyday_query_reads_a_whole_table(five, marked_bundle, tmp_path):
@@ -47,6 +49,9 @@ def test_no_everyday_query_reads_a_whole_table(five, marked_bundle, tmp_path):
     node.worker.has_more()
     live_results(node.ledger, time.time() - 3600, time.time())
     [case] = find_cases(node.ledger, "A5")
+    add_report(node.ledger, "A5", "There is edema.")
+    ReportRetention(node.config.retention, node.ledger).sweep(0)
+    client.get("/performance").raise_for_status()
     client.post(f"/api/cases/{case}/review", json={"label": True}).raise_for_status()
     for path in (
         *("/", "/?days=0&outcome=abstain&device=ROOM+1&reviewed=false", "/?past=true"),

@@ -1,0 +1,106 @@
+"""The node against the radiologists' reports, as the Performance page and the JSON API show it."""
+
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from node.console.backend import Backend
+from node.ledger.performance import Counts, latest_waits
+from node.ledger.reports import Fit, count_fits
+from node.ledger.tables import Role
+from node.operations.drift import Alert
+from node.operations.performance import Rate, last_year, performance_alerts, rate
+from pipeline.base.verdict import Urgency
+
+WAITS_OF = 5000
+_DAY = 86400
+
+
+@dataclass(frozen=True)
+class Figures:
+    sensitivity: Rate | None
+    """Flagged, of the studies with the finding."""
+    false_alarms: Rate | None
+    """Flagged, of the studies without it."""
+    ppv: Rate | None
+    """With the finding, of the flagged studies."""
+
+
+@dataclass(frozen=True)
+class FindingFigures:
+    overall: Figures
+    months: dict[str, Figures]
+    """By such as "2026-01", in UTC. The latest is first."""
+    devices: dict[str, Figures]
+
+
+@dataclass(frozen=True)
+class Wait:
+    role: Role
+    urgency: Urgency
+    studies: int
+    median_seconds: float
+    p90_seconds: float
+
+
+@dataclass(frozen=True)
+class Performance:
+    alerts: list[Alert]
+    findings: dict[str, FindingFigures]
+    """Of the last twelve months."""
+    devices: list[str]
+    waits: list[Wait]
+    """From the arrival of a study's first film to its first final report."""
+    reports: dict[Fit, int]
+    """Received in the last seven days."""
+
+
+def performance(backend: Backend, device: str | None = None) -> Performance:
+    """With a `device`, each finding's figures are that device's alone."""
+    now, expected = time.time(), backend.expected
+    counts = last_year(backend.ledger, expected.findings, now)
+    devices = sorted({name for _, name in counts if name is not None})
+    findings = {
+        key: FindingFigures(
+            _together(months),
+            {_month(month): _figures(months[month]) for month in sorted(months, reverse=True)},
+            {
+                name: _together(counts[key, name])
+                for name in devices
+                if (key, name) in counts and device in (None, name)
+            },
+        )
+        for key in expected.findings
+        if (months := counts.get((key, device)))
+    }
+    waits = [
+        _wait(role, urgency, seconds)
+        for role in (Role.LIVE, Role.SHADOW)
+        for urgency, seconds in sorted(
+            latest_waits(backend.ledger, role, now - 365 * _DAY, WAITS_OF).items(), reverse=True
+        )
+    ]
+    alerts = performance_alerts(counts, expected.reports, now)
+    return Performance(alerts, findings, devices, waits, count_fits(backend.ledger, now - 7 * _DAY))
+
+
+def _month(month: int) -> str:
+    return f"{month // 12}-{month % 12 + 1:02}"
+
+
+def _together(months: Mapping[int, Counts]) -> Figures:
+    return _figures(sum(months.values(), Counts()))
+
+
+def _figures(counts: Counts) -> Figures:
+    return Figures(
+        rate(counts.caught, counts.caught + counts.missed),
+        rate(counts.false_alarm, counts.false_alarm + counts.cleared),
+        rate(counts.caught, counts.caught + counts.false_alarm),
+    )
+
+
+def _wait(role: Role, urgency: Urgency, seconds: Sequence[float]) -> Wait:
+    p90 = sorted(seconds)[(9 * len(seconds) - 1) // 10]
+    return Wait(role, urgency, len(seconds), statistics.median(seconds), p90)
