@@ -19,8 +19,10 @@ from pipeline.ingest.sources import read_radiograph
 from tests.node.test_reference_docs import PAGES, ROOT
 from tests.support.command import ATCXR, atcxr, free_port, started
 from tests.support.films import encoded, frontal, saved
+from tests.support.mllp import worklist_engine
 from tests.support.networks import brightness_classifier
 from tests.support.orthanc import running_orthanc
+from tests.support.ris import Ris, order, oru
 
 TUTORIAL = ROOT / "docs/going-live.md"
 RUN_ELSEWHERE = (
@@ -54,9 +56,21 @@ def test_every_command_and_option_that_a_page_names_exists(page):
         assert set(re.findall(r"--[\w-]+", text)) <= known[name], text
 
 
+def configure(block, monkeypatch, reports_port, worklist_port):
+    """A new table goes into the file, and a key of one that is there into the environment."""
+    block = block.replace("2576", str(reports_port)).replace("2575", str(worklist_port))
+    if block.startswith(("[[", "[triage.")):
+        with Path("atcxr.toml").open("a") as file:
+            file.write(block)
+        return
+    for section, values in tomllib.loads(block).items():
+        for key, value in values.items():
+            monkeypatch.setenv(f"ATCXR_{section}__{key}".upper(), json.dumps(value).strip('"'))
+
+
 def test_a_new_site_can_follow_the_tutorial(tmp_path, monkeypatch, labelled, film):
     monkeypatch.chdir(tmp_path)
-    port, pacs_port = free_port(), free_port()
+    port, pacs_port, reports_port = free_port(), free_port(), free_port()
     known = {"DicomModalities": {"atcxr": ["ATCXR", "127.0.0.1", port]}}
     for name, value in {
         "NODE__PORT": port,
@@ -64,10 +78,11 @@ def test_a_new_site_can_follow_the_tutorial(tmp_path, monkeypatch, labelled, fil
         "DESTINATIONS__PACS__PORT": pacs_port,
     }.items():
         monkeypatch.setenv(f"ATCXR_{name}", str(value))
-    Path("studies.csv").write_text(
-        "accession,label\n" + "".join(f"A{n},{int(n % 4 > 1)}\n" for n in range(34, 40))
+    texts = ("The lungs are clear.", "There is edema.")
+    Path("reports.csv").write_text(
+        "accession,report\n" + "".join(f"A{n},{texts[n % 4 > 1]}\n" for n in range(34, 40))
     )
-    with ExitStack() as pacs, ExitStack() as node:
+    with worklist_engine() as worklist, ExitStack() as pacs, ExitStack() as node:
         orthanc = pacs.enter_context(running_orthanc(tmp_path / "pacs", pacs_port, **known))
         for n in range(40):
             pixels = read_radiograph(labelled[1] / f"{n}.png").pixels
@@ -76,11 +91,8 @@ def test_a_new_site_can_follow_the_tutorial(tmp_path, monkeypatch, labelled, fil
             orthanc.request("/instances", encoded(image))
         starts = 0
         for kind, block in blocks(TUTORIAL):
-            for section, values in tomllib.loads(block).items() if kind == "toml" else ():
-                for key, value in values.items():
-                    monkeypatch.setenv(
-                        f"ATCXR_{section}__{key}".upper(), json.dumps(value).strip('"')
-                    )
+            if kind == "toml":
+                configure(block, monkeypatch, reports_port, worklist.port)
             for program, *arguments in lines(block) if kind == "sh" else ():
                 if program != "atcxr":
                     node.close()
@@ -91,6 +103,10 @@ def test_a_new_site_can_follow_the_tutorial(tmp_path, monkeypatch, labelled, fil
                     starts += 1
                     assert push(film("negative", AccessionNumber=f"LIVE{starts}"), port) == 0
                     log.wait_for(" s. " if starts == 1 else "report stored")
+                    if starts == 1:
+                        ris = Ris(reports_port)
+                        assert ris.send(oru(order(texts[1], "LIVE1"), patient="")) == "AA"
+                        ris.socket.close()
                 else:
                     if arguments == ["status"]:
                         pacs.close()
@@ -111,6 +127,7 @@ def test_a_new_site_can_follow_the_tutorial(tmp_path, monkeypatch, labelled, fil
         ]
         == 6
     )
+    assert "machine-made" in Path("shadow/evaluation.html").read_text()
     assert atcxr("replay", "OUTAGE", "--config", "atcxr.toml").code == 0
 
 

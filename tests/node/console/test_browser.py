@@ -182,7 +182,8 @@ def test_five_findings_are_read_and_checked_against_reports(
         taken = datetime.now() - timedelta(hours=hours)
         when = {"AcquisitionDateTime": f"{taken:%Y%m%d%H%M%S}", "StudyDate": f"{taken:%Y%m%d}"}
         case = node.triage(marked_film(**said, **when, AccessionNumber=number, PatientID="P1"))
-    more = f'[console]\nport = 0\n[reports]\nport = 0\n[triage]\nbundle = "{marked_bundle}"\nall_findings = true'
+    more = "[console]\nport = 0\n[reports]\nport = 0\n"
+    more += f'[triage]\nbundle = "{marked_bundle}"\nall_findings = true'
     with started(
         [*ATCXR, "serve", "-c", config_file(tmp_path, 0, 1, more)], "reports are taken"
     ) as served:
@@ -208,7 +209,8 @@ def test_five_findings_are_read_and_checked_against_reports(
         page.goto(url)
         expect(page.locator("tbody tr").first).to_contain_text(
             re.compile(
-                "Critical.*Pneumothorax suspected.*New.*Effusion suspected.*Known.*Review needed: edema.*Undetermined: consolidation",
+                "Critical.*Pneumothorax suspected.*New.*Effusion suspected.*Known.*"
+                "Review needed: edema.*Undetermined: consolidation",
                 re.DOTALL,
             )
         )

@@ -22,7 +22,8 @@ from tests.support.ris import add_report
 
 LARGE = "patients|studies|images|runs|assessments|deliveries|labels|events|reports|comparisons"
 # A scan; or a search that only a state, role or the like narrows, which most rows share.
-WHOLE_TABLE = rf"SCAN ({LARGE})|SEARCH ({LARGE})\S* USING .*(AUTOMATIC|\((role|action|source|fit|dispute)=\?\))"
+SHARED = "role|action|source|fit|dispute"
+WHOLE_TABLE = rf"SCAN ({LARGE})|SEARCH ({LARGE})\S* USING .*(AUTOMATIC|\(({SHARED})=\?\))"
 
 
 def test_no_everyday_query_reads_a_whole_table(five, marked_bundle, tmp_path):
