@@ -12,7 +12,7 @@ from node.ledger.audit import Event, record
 from node.ledger.copies import is_skipped
 from node.ledger.database import reading, upsert
 from node.ledger.matching import match_case
-from node.ledger.reading_order import PLACES, current, unindexed
+from node.ledger.reading_order import PLACES, current
 from node.ledger.records import RECORDS, RunRecord, load
 from node.ledger.tables import (
     Kept,
@@ -27,9 +27,7 @@ from node.ledger.tables import (
 from pipeline.base.verdict import Outcome
 
 _PAGE = 1000
-# Most labels are from reports, so the index by source narrows only a search for the readers'.
-_ALL_READERS = labels.c.source == LabelSource.READER
-_BY_A_READER = unindexed(labels.c.source) == LabelSource.READER
+_BY_A_READER = labels.c.source == LabelSource.READER
 
 Labels = dict[str, bool]
 
@@ -111,7 +109,7 @@ def reviewed_images(engine: sa.Engine) -> list[ReviewedImage]:
 
 
 def _reviewed(engine: sa.Engine) -> Iterator[ReviewedImage]:
-    labelled = sa.select(labels.c.image_id).where(_ALL_READERS).distinct()
+    labelled = sa.select(labels.c.image_id).where(_BY_A_READER).distinct()
     standing = RECORDS.where(
         current(Role.LIVE, Role.SHADOW, Role.BACKFILL), images.c.replaced_by.is_(None)
     )
@@ -152,7 +150,7 @@ def agreement(engine: sa.Engine, since: float) -> list[tuple[str, str, str, int,
     query = (
         sa.select(*groups, labels.c.label, sa.func.count())
         .select_from(labels.join(runs, runs.c.id == labels.c.case_id).outerjoin(assessments, same))
-        .where(labels.c.at >= since, _ALL_READERS)
+        .where(labels.c.at >= since, _BY_A_READER)
         .group_by(*groups, labels.c.label)
     )
     counts: dict[tuple[str, str, str], Counter[bool | None]] = {}

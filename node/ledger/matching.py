@@ -14,7 +14,7 @@ from node.ledger import comparisons
 from node.ledger.audit import Event, record
 from node.ledger.copies import is_skipped
 from node.ledger.database import reading, take_turns
-from node.ledger.reading_order import current, unindexed
+from node.ledger.reading_order import current
 from node.ledger.records import RECORDS, RunRecord, load
 from node.ledger.reports import (
     Fit,
@@ -79,9 +79,7 @@ def match(db: sa.Connection, now: float, accessions: Iterable[str]) -> None:
         image_ids, studies, fits = _studies(db, known)
         for row, fit in fits.items():
             db.execute(reports.update().where(reports.c.id == row).values(fit=fit))
-        theirs = labels.c.image_id.in_(image_ids) & (
-            unindexed(labels.c.source) == LabelSource.REPORT
-        )
+        theirs = labels.c.image_id.in_(image_ids) & (labels.c.source == LabelSource.REPORT)
         db.execute(labels.delete().where(theirs))
         changes.subtract(comparisons.remove(db, image_ids))
         for study in studies:

@@ -234,7 +234,7 @@ labels = sa.Table(
     # For a reader: the run that was shown, and how the reader came to it.
     sa.Column("case_id", sa.ForeignKey("runs.id")),
     sa.Column("sample", sa.String(16)),
-    sa.Index("ix_labels_source", "source", "at"),
+    sa.Index("ix_labels_at", "at", "source"),
 )
 
 # A radiologist's final report or addendum, without its text. It goes with the identifiers.

@@ -37,7 +37,7 @@ _INDEXES = {
     "ix_runs_worklist": ("runs", "role", "priority", "received_at", "queued_at"),
     "ix_runs_queue": ("runs", "state", "queued_at"),
     "ix_runs_predecessor": ("runs", "predecessor_id", "queued_at", "received_at"),
-    "ix_labels_source": ("labels", "source", "at"),
+    "ix_labels_at": ("labels", "at", "source"),
     "ix_reports_accession_key": ("reports", "accession_key"),
     "ix_reports_fit": ("reports", "fit", "received_at"),
     "ix_comparisons_role": ("comparisons", "role", "at"),
