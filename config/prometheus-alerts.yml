@@ -50,4 +50,4 @@ groups:
       - alert: AtcxrDrift
         expr: atcxr_drift_alerts > 0
         annotations:
-          summary: A device's films have left the calibrated range. The console's Drift page names it.
+          summary: Films have left the calibrated range, or results disagree with the reports. See the console's Drift and Performance pages.
