@@ -13,7 +13,7 @@ def prefix(run: Run, options: ResultOptions, finding: str | None = None) -> str:
 
     The site's words for positive and negative are about the bundle's first finding alone.
     """
-    finding = finding or run.ranked[0]
+    finding = finding or run.lead_finding
     outcome = run.verdicts[finding].outcome
     if outcome is Outcome.ABSTAIN:
         applies = captions.needs_review(run, finding)
@@ -27,7 +27,7 @@ def series_description(run: Run, options: ResultOptions, kind: Kind) -> str:
 
     Edema then leads the note, which every such run has.
     """
-    leaders, first = [run.ranked[0]], run.setup.first.key
+    leaders, first = [run.lead_finding], run.setup.first.key
     if first not in leaders and first in captions.suspected(run):
         leaders.insert(0 if kind is Kind.NOTE else 1, first)
     words, suffix = [prefix(run, options, finding) for finding in leaders], f" ({kind})"

@@ -49,10 +49,21 @@ def urgency(screening: Screening, outcomes: Mapping[str, Outcome], policy: Polic
 
 
 def most_urgent_first(outcomes: Mapping[str, Outcome], policy: Policy) -> list[str]:
-    """At one urgency, positives come first. Otherwise the given order is kept."""
+    """At one urgency: positives, then abstains, then the rest. Otherwise the given order is kept."""
 
-    def place(finding: str) -> tuple[Urgency, bool]:
+    def place(finding: str) -> tuple[Urgency, bool, bool]:
         outcome = outcomes[finding]
-        return finding_urgency(outcome, policy[finding]), outcome is Outcome.POSITIVE
+        level = finding_urgency(outcome, policy[finding])
+        return level, outcome is Outcome.POSITIVE, outcome.is_flagged
 
     return sorted(outcomes, key=place, reverse=True)
+
+
+def lead_finding(outcomes: Mapping[str, Outcome], policy: Policy) -> str:
+    """The finding whose outcome names the series, picks the folder and chooses the destinations.
+
+    An abstain on a routine finding asks for no review, so it leads only if there is nothing else.
+    """
+    ranked = most_urgent_first(outcomes, policy)
+    others = (key for key in ranked if outcomes[key] is not Outcome.ABSTAIN or policy[key].raises)
+    return next(others, ranked[0])

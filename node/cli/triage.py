@@ -56,7 +56,7 @@ def triage(
         if as_json:
             typer.echo(json.dumps(line))
         else:
-            rows.append([file, run.urgency, _findings(run), reason(run, run.ranked[0])])
+            rows.append([file, run.urgency, _findings(run), reason(run, run.lead_finding)])
     if not as_json:
         show_table(("File", "Urgency", "Findings", "Reason"), rows)
         say(f"{scope(pipeline.setup)} {product.RESEARCH_USE}")

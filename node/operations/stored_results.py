@@ -13,7 +13,7 @@ from node.ledger.cases import Completion
 from node.storage.spool import TRACE, Spool
 from pipeline.base.verdict import JUDGED, Cause, Outcome, Screening, Status, Urgency, Verdict
 from pipeline.ingest.sources import source_header
-from pipeline.urgency import most_urgent_first, urgency
+from pipeline.urgency import lead_finding, urgency
 
 _NAME = re.compile(r"([0-9a-f]+)\.(\d+)")
 
@@ -77,7 +77,7 @@ def _completion(trace: Mapping[str, Any], first_finding: str) -> Completion:
     }
     policy = {key: Urgency(f.get("urgency_if_positive", "urgent")) for key, f in findings.items()}
     outcomes = {key: verdict.outcome for key, verdict in verdicts.items()}
-    lead = most_urgent_first(outcomes, policy)[0]
+    lead = lead_finding(outcomes, policy)
     screening = _screening(trace.get("screening"), verdicts[lead])
     return Completion(
         screening,

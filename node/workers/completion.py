@@ -19,7 +19,7 @@ def completion_of(run: Run, calibration: Calibration) -> Completion:
         run.verdicts,
         run.urgency,
         first_finding=run.setup.first.key,
-        lead_finding=run.ranked[0],
+        lead_finding=run.lead_finding,
         bundle=run.setup.bundle,
         calibration=calibration.name,
         out_of_distribution=run.out_of_distribution,

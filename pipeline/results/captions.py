@@ -37,7 +37,7 @@ def outcome_words(run: Run, key: str) -> str:
 
 def headline(run: Run, key: str | None = None) -> str:
     """Of one finding, by default the most urgent."""
-    key = key or run.ranked[0]
+    key = key or run.lead_finding
     named = run.assessments and not needs_review(run, key)
     label = f"{run.setup.findings[key].finding.label} " if named else ""
     return f"AI {label}{outcome_words(run, key)}".upper()
@@ -123,8 +123,8 @@ def notes(run: Run) -> list[str]:
 
 
 def paragraph(run: Run, *, ap: bool = False) -> str:
-    """The whole result, the most urgent finding first."""
-    keys = run.ranked if run.assessments else run.ranked[:1]
+    """The whole result: the finding of the headline, and then the most urgent first."""
+    keys = dict.fromkeys([run.lead_finding, *(run.ranked if run.assessments else ())])
     findings = [line(run, key) for key in keys for line in (reason, probability_line, change_line)]
     return _joined(*findings, ctr_line(run, ap=ap), *notes(run), product.RESEARCH_USE)
 

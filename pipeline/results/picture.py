@@ -62,7 +62,7 @@ def result_picture(
     run: Run, *, heat_map: bool = True, headline: str | None = None, ap: bool = False
 ) -> Rgb:
     """The findings above the film, the most urgent first, and the small print below it."""
-    lead, urgency = run.ranked[0], run.urgency
+    lead, urgency = run.lead_finding, run.urgency
     look = _RAISED.get(urgency) or _look(run, lead) or _QUIET
     strips = [
         banner(headline or captions.headline(run), look, urgency.upper() if urgency.raises else ""),

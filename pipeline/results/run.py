@@ -18,7 +18,7 @@ from pipeline.routing.evidence import Distribution
 from pipeline.routing.loop import Decision
 from pipeline.signals.reading import Reading
 from pipeline.tools.vlm import Opinion
-from pipeline.urgency import Lowering, Policy, lower_known, most_urgent_first, urgency
+from pipeline.urgency import Lowering, Policy, lead_finding, lower_known, most_urgent_first, urgency
 
 
 @dataclass(frozen=True)
@@ -159,13 +159,20 @@ class Run:
     @property
     def ranked(self) -> list[str]:
         """The chosen findings, the most urgent first."""
-        outcomes = {key: verdict.outcome for key, verdict in self.verdicts.items()}
-        return most_urgent_first(outcomes, self.policy)
+        return most_urgent_first(self._outcomes, self.policy)
+
+    @property
+    def lead_finding(self) -> str:
+        """The one that heads the result."""
+        return lead_finding(self._outcomes, self.policy)
 
     @property
     def lead(self) -> Verdict:
-        """The most urgent finding's verdict, which heads the result."""
-        return self.verdicts[self.ranked[0]]
+        return self.verdicts[self.lead_finding]
+
+    @property
+    def _outcomes(self) -> dict[str, Outcome]:
+        return {key: verdict.outcome for key, verdict in self.verdicts.items()}
 
     @property
     def out_of_distribution(self) -> bool | None:

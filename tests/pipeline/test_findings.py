@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from node.offline.batch import record
 from pipeline.base.errors import SettingsError
 from pipeline.base.settings import from_arguments
 from pipeline.base.verdict import Urgency
@@ -32,11 +33,27 @@ from tests.support.films import upside_down
 def test_the_most_urgent_finding_leads(outcomes, urgency, lead, marked_pipeline, chest):
     run = marked_pipeline.run(marked(chest, **outcomes))
     told = summary(run)
-    assert (told["urgency"], run.ranked[0]) == (urgency, lead)
+    assert (told["urgency"], run.lead_finding) == (urgency, lead)
     assert told["outcome"] == outcomes.get("edema", "negative")
     assert {key: each["outcome"] for key, each in told["findings"].items()} == (
         dict.fromkeys(KEYS, "negative") | outcomes
     )
+
+
+@pytest.mark.parametrize(
+    ("routine", "other", "headline"),
+    [
+        ("effusion", "edema", "AI EDEMA NOT FLAGGED"),
+        ("edema", "pneumothorax", "AI PNEUMOTHORAX NOT FLAGGED"),
+    ],
+)
+def test_a_routine_abstain_is_listed_before_the_negatives_and_asks_for_no_person(
+    routine, other, headline, marked_bundle, chest, tmp_path
+):
+    settings = TriageSettings(bundle=marked_bundle, findings={routine: "routine", other: "urgent"})
+    run = Pipeline(settings).run(marked(chest, **{routine: "abstain"}))
+    assert (run.ranked, trace(run)["headline"]) == ([routine, other], headline)
+    assert record(run, tmp_path / "film.png", tmp_path)["folder"].startswith("negative/")
 
 
 def test_urgencies_compare_by_rank_and_not_by_spelling():

@@ -8,7 +8,7 @@ from node.ledger.arrivals import Arrival
 from node.ledger.cases import Cases, Completion
 from node.ledger.records import get_run
 from pipeline.base.verdict import JUDGED, Cause, Outcome, Screening, Status, Verdict
-from pipeline.urgency import most_urgent_first, urgency
+from pipeline.urgency import lead_finding, urgency
 from tests.support.bundles import FINDINGS
 
 _POLICY = {finding.key: finding.urgency for finding in FINDINGS}
@@ -27,7 +27,7 @@ def completion(outcome, probability=None, **more):
         key: screening.stopped or Verdict(each, Cause.ACCEPTED, "A reason.", None, probability)
         for key, each in outcomes.items()
     }
-    lead = most_urgent_first(outcomes, _POLICY)[0]
+    lead = lead_finding(outcomes, _POLICY)
     return Completion(
         screening, verdicts, urgency(screening, outcomes, _POLICY), "edema", lead, **more
     )
