@@ -4,6 +4,7 @@ Each mode is the level (see `ladder`) at which the real router, replayed over re
 keeps that mode's promise.
 """
 
+import logging
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 
@@ -15,6 +16,8 @@ from pipeline.calibration.platt import fit_platt
 from pipeline.models.tuning import Band, Mode, Thresholds, Tuning
 from pipeline.statistics.bounds import clustered_upper_bound
 from pipeline.urgency import Policy
+
+log = logging.getLogger(__name__)
 
 MAX_RAISED_BY_ONE, MAX_RAISED_BY_SEVERAL = 0.20, 0.25
 MAX_MISSED = 0.05
@@ -57,11 +60,23 @@ def fit_modes(
         own = {key: ladders[key] for key in group if key in ladders}
         without = [film for film in films if all(film.truth.get(key) is False for key in own)]
         typical = typical_level(group)
-        level = level_raising_at_most(without, own, 1 - typical ** len(own))
-        # Too few films, or too many that no level clears, prove no share.
-        level = typical if level is None else level
+        share = 1 - typical ** len(own)
+        if (level := level_raising_at_most(without, own, share)) is None:
+            log.warning(_unproven(without, own, share))
+            level = typical
         fitted |= {key: modes_from(ladder, level, typical) for key, ladder in own.items()}
     return {key: fitted[key] for key in tunings}
+
+
+def _unproven(films: Sequence[ScoredFilm], keys: Collection[str], share: float) -> str:
+    """Too few films, or too many that no level clears, prove no share."""
+    patients, never = len({f.patient for f in films}), sum(not f.may_clear for f in films)
+    return (
+        f"The default mode's promise is not shown for {' and '.join(keys)}: it may flag more than "
+        f"{share:.0%} of the films without it. The calibration set has {len(films)} such films of "
+        f"{patients} patients, and the lungs were not found on {never}. Typical thresholds are used; "
+        "measure them with atcxr evaluate."
+    )
 
 
 def level_group(key: str, policy: Policy) -> tuple[str, ...]:

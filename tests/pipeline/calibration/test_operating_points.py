@@ -96,13 +96,15 @@ def unclearable(films, one_in):
     return [replace(film, may_clear=bool(n % one_in)) for n, film in enumerate(films)]
 
 
-def test_films_that_may_not_be_cleared_count_toward_the_quarter(films, healthy):
+def test_films_that_may_not_be_cleared_count_toward_the_quarter(films, healthy, caplog):
     tunings = tune(unclearable(films, 10), POLICY, only=RAISING)
+    assert not caplog.messages
     assert 0.20 < share_raised(unclearable(healthy, 10), tunings, RAISING) <= 0.25
 
 
-def test_when_they_alone_break_the_promise_the_rest_are_not_all_cleared(films, healthy):
+def test_when_they_alone_break_the_promise_the_rest_are_not_all_cleared(films, healthy, caplog):
     tunings = tune(unclearable(films, 3), POLICY, only=RAISING)
+    assert "not shown for edema and pneumothorax: it may flag more than 25%" in caplog.text
     assert 0.20 < share_raised(healthy, tunings, RAISING) < 0.32
 
 
