@@ -75,7 +75,7 @@ def segmentation(request: Request, _memory: Memory) -> Lungs:
         return Lungs(problem=found.missing[-1])
     sides, film = request.sides, found.suppressed
     return Lungs(
-        lwi=found.lwi,
+        lwi=found.lwi if request.pipeline.settings.explain.whiteness_index else None,
         share=float(found.masks["lungs"].mean()),
         larger=max(sides, key=lambda side: int(sides[side].sum())),
         whiter=max(sides, key=lambda side: float(film[sides[side]].mean())),

@@ -11,7 +11,8 @@ class Lungs:
     """Sides are the patient's, with the film hung the usual way."""
 
     problem: str | None = None
-    lwi: float = 0
+    lwi: float | None = None
+    """None if the site has switched the index off."""
     share: float = 0
     larger: str = ""
     whiter: str = ""

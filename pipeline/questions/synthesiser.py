@@ -10,6 +10,7 @@ from pipeline.base.verdict import Outcome, Verdict
 from pipeline.models.manifest import Finding
 from pipeline.questions.meaning import Meaning, Topic
 from pipeline.questions.memory import Memory
+from pipeline.results.captions import percent
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ def synthesise(meaning: Meaning, memory: Memory, finding: Finding) -> Statement:
 
 def draft_report(memory: Memory, finding: Finding) -> str:
     topics = frozenset({Topic.PRESENCE, Topic.PLACE, Topic.WHITENESS, Topic.OTHER_FINDING})
+    if (lungs := memory.segmentation) and not lungs.problem and lungs.lwi is None:
+        topics -= {Topic.WHITENESS}
     return synthesise(Meaning(topics, tuple(memory.other_findings or ())), memory, finding).text
 
 
@@ -65,7 +68,7 @@ def _assessed(verdict: Verdict, label: str) -> Statement:
     if verdict.outcome is Outcome.ABSTAIN:
         return Statement(cannot_tell(verdict.reason).text, {f"{label} (suggestion)": verdict.label})
     return Statement(
-        f"{verdict.reason} Its probability is {verdict.probability:.0%}.",
+        f"{verdict.reason} Its probability is {percent(verdict.probability or 0)}.",
         {label: verdict.label},
     )
 
@@ -93,6 +96,8 @@ def _lungs(memory: Memory, topic: Topic) -> Statement:
     if topic is Topic.SIZE:
         text = f"The lungs cover {lungs.share:.0%} of the film; the patient's {lungs.larger} is larger."
         return Statement(text, {"share": lungs.share, "larger": lungs.larger})
+    if lungs.lwi is None:
+        return cannot_tell("the lung whiteness index is switched off at this site")
     text = (
         f"The lung whiteness index is {lungs.lwi:.2f} (experimental, and not comparable between films), "
         f"and the patient's {lungs.whiter} lung is the whiter."

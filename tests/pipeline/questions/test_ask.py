@@ -47,6 +47,14 @@ def test_the_controller_stops_early_and_answers_as_every_tool_would(
     assert reply.statement == Asker(pipeline, every_tool)(film, question).statement
 
 
+def test_an_index_that_the_site_switched_off_is_in_no_answer(chest):
+    ask = Asker(Pipeline(TriageSettings(explain={"whiteness_index": False})), every_tool)
+    asked = ask(chest, "Which lung is whiter?").statement
+    assert ("switched off" in asked.text, asked.claims) == (True, {})
+    draft = ask(chest, "Draft a report. Which lung is larger?").statement
+    assert ("white" in draft.text, draft.claims["larger"]) == (False, "right")
+
+
 def test_sides_are_the_patients(ask, chest):
     film = chest.copy()
     film[:, 230:] = with_haze(chest)[:, 230:]
