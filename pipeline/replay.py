@@ -15,6 +15,7 @@ from pipeline.base.errors import DataError
 from pipeline.base.settings import from_arguments
 from pipeline.ingest.sources import ImageLike
 from pipeline.language.text import Fault
+from pipeline.models.bundle import EARLIER_SHIPPED, open_bundle
 from pipeline.models.stored import MAX_BYTES
 from pipeline.results.captions import suspected
 from pipeline.results.run import Run
@@ -52,6 +53,10 @@ class _Policy(BaseModel):
     router: str
 
 
+class _Versions(BaseModel):
+    bundle: str
+
+
 class _Step(BaseModel):
     action: str
     allowed: list[str]
@@ -82,6 +87,7 @@ class _Needed(BaseModel):
     format: int
     case_id: str
     outcome: str
+    versions: _Versions
     policy: _Policy
     steps: list[_Step]
     findings: dict[str, _Finding] = {}
@@ -101,6 +107,19 @@ def read_trace(path: Path) -> dict[str, Any]:
             f"{path}: has trace format {stored['format']}, and this version reads up to {FORMAT}"
         )
     return stored
+
+
+def other_bundle(stored: Mapping[str, Any], settings: TriageSettings) -> str | None:
+    """Says so if the case was judged by another bundle than the one that would replay it."""
+    then, now = _Needed.model_validate(stored).versions.bundle, open_bundle(settings.bundle).version
+    if then == now:
+        return None
+    was_shipped = any(then.endswith(checksum[:12]) for checksum in EARLIER_SHIPPED)
+    origin = ", which an earlier release shipped" if was_shipped else ""
+    return (
+        f"The bundle has changed, so the results will differ. This case was judged by {then}{origin}, "
+        f"and is replayed with {now}. Name a copy of the case's bundle with --bundle."
+    )
 
 
 def replay(

@@ -38,9 +38,10 @@ def replay(
     image = image or source_of(trace.parent)
     if not (image and image.is_file()):
         raise DataError("the case's image was not found; name it after the case")
-    differences = replaying.replay(
-        stored, image, triage_settings(config, bundle=bundle, site=site).for_past_studies()
-    )
+    settings = triage_settings(config, bundle=bundle, site=site).for_past_studies()
+    if changed := replaying.other_bundle(stored, settings):
+        say(changed, stderr=True)
+    differences = replaying.replay(stored, image, settings)
     if as_json:
         typer.echo(
             json.dumps(

@@ -1,7 +1,11 @@
+import json
+
 import pytest
 from PIL import Image
 
 from node.demo.films import with_haze
+from pipeline.models.bundle import EARLIER_SHIPPED
+from pipeline.results.trace import trace
 from tests.support.command import atcxr
 from tests.support.nodes import config_file
 
@@ -20,6 +24,22 @@ def test_a_case_replays_the_same_and_another_image_shows_what_differs(chest, tmp
         ran.code,
         {d["key"] for d in ran.lines[0]["differences"]} >= {"pixels_sha256", "probability"},
     ) == (1, True)
+
+
+def test_a_case_from_an_earlier_shipped_bundle_says_how_to_name_that_bundle(
+    marked_bundle, marked_pipeline, chest, tmp_path
+):
+    Image.fromarray(chest).save(film := tmp_path / "a.png")
+    stored, file = trace(marked_pipeline.run(film)), tmp_path / "trace.json"
+    file.write_text(json.dumps(stored))
+    same = atcxr("replay", file, film, "--bundle", marked_bundle)
+    assert (same.code, same.err) == (0, "")
+    stored["versions"]["bundle"] = f"shipped-{EARLIER_SHIPPED[0][:12]}"
+    file.write_text(json.dumps(stored))
+    ran = atcxr("replay", file, film, "--bundle", marked_bundle)
+    assert ran.code == 1
+    for words in ("bundle has changed", "an earlier release shipped", "with --bundle"):
+        assert words in " ".join(ran.err.split())
 
 
 def test_a_nodes_case_is_found_by_its_id(rig, film, tmp_path):
