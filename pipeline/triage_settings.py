@@ -29,8 +29,7 @@ class TriageSettings(Strict):
     The value is a positive's urgency: "routine", "review", "urgent" or "critical". With none
     named, only the bundle's first finding is assessed, which is edema."""
     all_findings: bool = False
-    """Assess every finding of the bundle, at its own urgency unless `findings` sets one. Set it to
-    false to assess only those in `findings`."""
+    """With no `findings` named, assess every finding of the bundle, each at its own urgency."""
     mode: Mode = Mode.DEFAULT
     """The operating point: "default", "sensitive" or "conservative"."""
     router: Literal["rules", "llm", "learned"] = "rules"
@@ -74,9 +73,8 @@ class TriageSettings(Strict):
                 f'triage.findings: the bundle has no finding "{key}", only {", ".join(own)}; '
                 f'the nearest is "{nearest(key, own)}"'
             )
-        if self.all_findings:
-            return own | dict(self.findings)
-        return dict(self.findings) or dict([next(iter(own.items()))])
+        unnamed = own if self.all_findings else dict([next(iter(own.items()))])
+        return dict(self.findings) or unnamed
 
     def for_past_studies(self) -> Self:
         return self.model_copy(update={"eligibility": self.eligibility.for_past_studies()})
