@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from node.ledger.comparisons import Cell
-from node.ledger.records import ChangeRecord, RunRecord
+from node.ledger.records import RunRecord
 from node.ledger.tables import Role
+from pipeline.base.change import Change
 from pipeline.base.verdict import Cause, Outcome, Urgency
 from pipeline.results.captions import OUTCOME_WORDS
 from pipeline.urgency import Policy
@@ -24,8 +25,17 @@ class FindingResult:
     probability: float | None
     reason: str
     cause: Cause
-    change: ChangeRecord | None
+    change: Change | None = None
     """Of a positive: how it compares with the patient's priors."""
+    prior_taken_at: float | None = None
+    prior_probability: float | None = None
+    lowered: bool = False
+    """It was sent one step below its usual urgency."""
+
+    @classmethod
+    def of(cls, run: RunRecord, key: str) -> Self:
+        said, compared = run.verdicts[key], vars(run.changes[key]) if key in run.changes else {}
+        return cls(said.outcome, said.label, said.probability, said.reason, said.cause, **compared)
 
 
 @dataclass(frozen=True)
@@ -82,12 +92,7 @@ class Listed:
             label=first.label if first else None,
             probability=first.probability if first else None,
             urgency=run.urgency,
-            findings={
-                key: FindingResult(
-                    v.outcome, v.label, v.probability, v.reason, v.cause, run.changes.get(key)
-                )
-                for key, v in run.verdicts.items()
-            },
+            findings={key: FindingResult.of(run, key) for key in run.verdicts},
             lead_finding=run.lead_finding,
             undetermined=[key for key in run.verdicts if _is_undetermined(run, key, policy)],
             out_of_distribution=run.out_of_distribution,

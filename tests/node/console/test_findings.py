@@ -26,6 +26,20 @@ def client_of(node):
     return TestClient(console_app(node.config, node.ledger), "http://127.0.0.1")
 
 
+def test_a_findings_change_is_a_word_as_in_the_trace(five, marked_film):
+    client = client_of(node := five(console={}, priors={"lower": [{}]}))
+    node.triage(marked_film(StudyDate="20260301", edema="positive"))
+    case = node.triage(marked_film(StudyDate="20260303", edema="positive", effusion="positive"))
+    told = client.get(f"/api/cases/{case.id}").json()
+    for findings in (told["findings"], told["trace"]["findings"]):
+        assert [findings[key]["change"] for key in KEYS] == ["known", None, "new", None, None]
+        assert [key for key in KEYS if findings[key]["lowered"]] == ["edema"]
+    page = client.get(f"/cases/{case.id}").text
+    for words in ("Known: also flagged on the prior of", "2026-03-01", "one step less urgent"):
+        assert words in page
+    assert '<span class="tag">Known</span>' in client.get("/").text
+
+
 @on_both_databases
 def test_studies_are_listed_by_urgency_and_old_fields_still_mean_edema(five, marked_film):
     client = client_of(node := five(console={}))
