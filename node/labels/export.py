@@ -7,10 +7,10 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from node.labels.review_table import _inert
 from node.ledger.cases import Cases
 from node.ledger.export import Truth, assessed_findings, standing_results
 from node.ledger.records import RunRecord
+from pipeline.datasets.formulas import inert
 
 _OF_THE_IMAGE = (
     *("accession", "date", "device", "bundle", "urgency"),
@@ -68,7 +68,7 @@ def _encoded(rows: Iterable[Sequence[str]]) -> Iterator[bytes]:
     text.write("\ufeff")
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     for row in rows:
-        writer.writerow(map(_inert, row))
+        writer.writerow(map(inert, row))
         if text.tell() >= _CHUNK_CHARACTERS:
             yield text.getvalue().encode()
             text.seek(0)

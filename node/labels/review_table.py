@@ -48,6 +48,3 @@ def review_table(reviewed: Sequence[ReviewedImage]) -> bytes:
 
 def _label(review: Review | None) -> str:
     return "" if review is None or review.label is None else str(int(review.label))
-
-
-_inert = inert  # its old name, which export.py imports
