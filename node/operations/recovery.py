@@ -171,8 +171,13 @@ class _Rebuilder:
             return
         if run.role is Role.LIVE and self._config.is_shadowed(run.sender):
             run = replace(run, role=Role.SHADOW)
-        completion = replace(result.completion, role=run.role, outbox=list(self._plan(run, result)))
-        completion = replace(completion, retracting=retracting(self._config))
+        completion = replace(
+            result.completion,
+            role=run.role,
+            outbox=list(self._plan(run, result)),
+            retracting=retracting(self._config),
+            prior_seconds=self._config.priors.window_seconds,
+        )
         cases.finish(lease_again(self._ledger, run, result.attempt), completion)
         note_perhaps_sent(self._ledger, run.id, result.finished_at)
         self._done.finished += 1

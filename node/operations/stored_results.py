@@ -75,7 +75,9 @@ def _completion(trace: Mapping[str, Any], first_finding: str) -> Completion:
         )
         for key, each in findings.items()
     }
-    policy = {key: Urgency(f.get("urgency_if_positive", "urgent")) for key, f in findings.items()}
+    lowered = {key: Urgency(f["urgency"]) for key, f in findings.items() if f.get("lowered")}
+    usual = {key: Urgency(f.get("urgency_if_positive", "urgent")) for key, f in findings.items()}
+    policy = usual | lowered
     outcomes = {key: verdict.outcome for key, verdict in verdicts.items()}
     lead = lead_finding(outcomes, policy)
     screening = _screening(trace.get("screening"), verdicts[lead])
@@ -88,6 +90,7 @@ def _completion(trace: Mapping[str, Any], first_finding: str) -> Completion:
         bundle=trace["versions"]["bundle"],
         out_of_distribution=trace["out_of_distribution"],
         pixels_sha256=trace["pixels_sha256"],
+        lowered=list(lowered),
     )
 
 

@@ -14,7 +14,7 @@ from node.demo.modality import push
 from node.intake.admission import Admission
 from node.ledger.damage import LedgerError
 from node.ledger.database import FILE, connect, open_ledger
-from node.ledger.records import finished_runs
+from node.ledger.records import finished_runs, get_run
 from node.ledger.snapshot import write_snapshot
 from node.ledger.soundness import LedgerWatch
 from node.ledger.tables import Role
@@ -106,6 +106,19 @@ def toml(tmp_path, marked_bundle):
         return file
 
     return write
+
+
+def test_recovery_keeps_the_sites_window_for_priors_and_what_was_lowered(five, marked_film):
+    priors = {"window_days": 30, "lower": [{"findings": ["pneumothorax"]}]}
+    node = five(priors=priors)
+    node.triage(marked_film(StudyDate="20260301", pneumothorax="positive"))
+    case = node.triage(marked_film(StudyDate="20260320", pneumothorax="positive", edema="positive"))
+    node.ledger.dispose()
+    (node.spool.root / FILE).unlink()
+    recover(node.config, "ann")
+    run = get_run(five(priors=priors).ledger, case.id)
+    known = run.changes["pneumothorax"]
+    assert (known.change, known.lowered, run.lead_finding) == ("known", True, "edema")
 
 
 @pytest.mark.parametrize("fault", FAULTS)
