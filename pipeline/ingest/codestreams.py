@@ -1,5 +1,6 @@
 """What a compressed frame declares, checked before a decoder allocates memory for it."""
 
+import itertools
 import math
 import re
 import struct
@@ -182,3 +183,21 @@ def check_rle(frame: bytes, header: Shape) -> None:
         )
     if not pixels / 64 <= coded <= 2 * pixels + 1024:
         raise ValueError("too short or too long for its pixels")
+    starts = struct.unpack_from(f"<{segments}L", frame, 4)
+    for start, end in itertools.pairwise((*starts, len(frame))):
+        _check_rle_segment(frame[start:end], 2 * header.rows * header.columns + 1024)
+
+
+def _check_rle_segment(segment: bytes, most: int) -> None:
+    """Some encoders pad a segment. A decoder expands all of it, and only then drops the excess."""
+    at, end, values = 0, len(segment), 0
+    while at < end:
+        code = segment[at]
+        if code < 128:
+            at, values = at + code + 2, values + code + 1
+        elif code > 128:
+            at, values = at + 2, values + 257 - code
+        else:
+            at += 1
+        if values > most:
+            raise ImageError("the compressed image has over twice the pixels that the header says")

@@ -130,6 +130,25 @@ def test_a_header_that_asks_too_much(refused):
     refused(holding(RLE, *[stream] * 40), "40 frames")
 
 
+def rle(*segments):
+    starts = np.cumsum([64, *map(len, segments[:-1])])
+    header = struct.pack(f"<{len(segments) + 1}L", len(segments), *starts)
+    return header.ljust(64, b"\0") + b"".join(segments)
+
+
+@pytest.mark.parametrize("long_one", [0, 1])
+def test_an_rle_segment_that_expands_far_past_its_image(refused, long_one):
+    segments = [b"\x81\x07" * 32] * 2
+    segments[long_one] *= 200
+    refused(holding(RLE, rle(*segments), BitsAllocated=16), "over twice the pixels")
+
+
+@pytest.mark.filterwarnings("ignore:The decoded RLE segment")
+def test_a_padded_rle_segment_is_decoded():
+    padded = b"\x80\x80\x7f" + b"\x63" * 128 + b"\x81\x63" * 31 + b"\x81\x00\x80"
+    assert (render(holding(RLE, rle(padded))) == FLAT).all()
+
+
 def test_a_jpeg_of_endless_scans(refused, tmp_path):
     stream = by_pillow(FLAT, "JPEG", progressive=True)
     endless = stream[:-2] + stream[stream.rindex(b"\xff\xda") : -2] * 600 + stream[-2:]
