@@ -58,6 +58,7 @@ def backfill(
     from node.backfill import run, wanted
     from node.cli.ledger_access import require_own_folder, user
     from node.config.file import load_config
+    from node.net.protocol_log import protocol_log
 
     if bool(first) == bool(numbers or accessions) or (last and not first):
         raise SettingsError("give either --from and --to, or accession numbers")
@@ -75,7 +76,8 @@ def backfill(
     configure_logging(logging.WARNING)
     done, asked = run.Summary(), track(questions, "Days" if first else "Accession numbers")
     try:
-        run.backfill(settings, job, asked, done, lambda text: say(text, stderr=True))
+        with protocol_log(settings.node.log_protocol_of):
+            run.backfill(settings, job, asked, done, lambda text: say(text, stderr=True))
     except BaseException:
         say(f"Stopped after fetching {done.fetched}. The same command resumes.", stderr=True)
         raise

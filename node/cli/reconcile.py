@@ -1,6 +1,7 @@
 """`atcxr reconcile`."""
 
 import json
+import logging
 import threading
 from dataclasses import asdict
 from typing import Annotated
@@ -9,6 +10,7 @@ import typer
 
 from node.cli import options
 from node.cli.terminal import fail, say, show_table
+from node.logs import configure_logging
 
 
 def reconcile(
@@ -40,6 +42,7 @@ def reconcile(
     from node.config.reconcile import ReconcileSettings
     from node.intake.admission import Admission
     from node.ledger.cases import Cases
+    from node.net.protocol_log import protocol_log
     from node.operations.reconciliation import Reconciler
     from node.storage.spool import Spool
     from pipeline.base.errors import SettingsError
@@ -58,8 +61,10 @@ def reconcile(
         spool, room = Spool(settings.node.data_dir, "reconcile"), settings.node.min_free_mb
         admission = Admission(spool, Cases(ledger), lambda: None, room, settings.is_shadowed)
         reconciler = Reconciler(settings, asked, admission)
+        if peer := settings.node.log_protocol_of:
+            configure_logging(logging.WARNING)
         try:  # not a .lock, which would say that a node is running
-            with FileLock(spool.root / "reconcile.busy", timeout=0, mode=0o600):
+            with FileLock(spool.root / "reconcile.busy", timeout=0, mode=0o600), protocol_log(peer):
                 spool.clear_incoming()
                 done = reconciler.reconcile(user(), threading.Event())
         except Timeout as error:
