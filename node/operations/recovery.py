@@ -12,7 +12,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 import sqlalchemy as sa
 from pydicom import Dataset
@@ -43,9 +42,6 @@ from pipeline.base.errors import DataError, SettingsError
 from pipeline.ingest.header import header_text
 from pipeline.ingest.sources import source_header
 from pipeline.models.bundle import open_bundle
-
-if TYPE_CHECKING:
-    from pipeline.results.run import Run
 
 _RESENT_SECONDS = 86400
 _PERHAPS_SENT = (
@@ -205,8 +201,9 @@ class _Rebuilder:
     def _plan(self, run: RunRecord, result: StoredResult) -> Iterator[Planned]:
         """Only the ledger knew what had gone out. What goes again is the same file, under its UID."""
         recent = self._newest - result.finished_at <= _RESENT_SECONDS
-        as_run = cast("Run", result)  # a plan needs only its lead and its urgency
-        for planned in plan_deliveries(self._config, run, as_run, result.files()):
+        done = result.completion
+        outcome = done.verdicts[done.lead_finding].outcome
+        for planned in plan_deliveries(self._config, run, outcome, done.urgency, result.files()):
             if planned.state is DeliveryState.PENDING and not recent:
                 yield replace(planned, state=DeliveryState.PARKED, detail=_PERHAPS_SENT)
             else:

@@ -26,14 +26,6 @@ class StoredResult:
     finished_at: float
     completion: Completion
 
-    @property
-    def lead(self) -> Verdict:
-        return self.completion.verdicts[self.completion.lead_finding]
-
-    @property
-    def urgency(self) -> Urgency:
-        return self.completion.urgency
-
     def files(self) -> dict[str, bytes]:
         """By name, without any object that is too damaged to be sent."""
         return {

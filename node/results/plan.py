@@ -18,17 +18,25 @@ from node.ledger.cases import Planned
 from node.ledger.records import RunRecord
 from node.ledger.tables import ALERT, WHOLE_CASE, DeliveryState, Role
 from node.storage.spool import TRACE, object_file
-from pipeline.results.run import Run
+from pipeline.base.verdict import Outcome, Urgency
 
 
 def plan_deliveries(
-    config: Config, record: RunRecord, run: Run, files: Mapping[str, bytes], fault: str = ""
+    config: Config,
+    record: RunRecord,
+    outcome: Outcome,
+    urgency: Urgency,
+    files: Mapping[str, bytes],
+    fault: str = "",
 ) -> Iterator[Planned]:
-    """`fault` is the node's reason for having no report. Without one, the header is unreadable."""
+    """`outcome` is the lead finding's.
+
+    `fault` is the node's reason for having no report. Without one, the header is unreadable.
+    """
     for destination in config.destinations if record.role in (Role.LIVE, Role.SHADOW) else ():
-        if run.lead.outcome not in destination.outcomes:
+        if outcome not in destination.outcomes:
             continue
-        if isinstance(destination, Hl7Destination) and not run.urgency.raises:
+        if isinstance(destination, Hl7Destination) and not urgency.raises:
             continue
         name, state, detail = destination.name, DeliveryState.PENDING, ""
         if isinstance(destination, SenderDestination):

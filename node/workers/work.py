@@ -98,9 +98,10 @@ class Worker:
         folder = self._spool.results(run.id, lease.attempt)
         shutil.rmtree(folder, ignore_errors=True)  # a restored copy may hold a later moment's files
         write_folder(folder, files)
+        outbox = plan_deliveries(self._config, record, run.lead.outcome, run.urgency, files, fault)
         completion = replace(
             completion_of(run, self._pipeline.calibration),
-            outbox=list(plan_deliveries(self._config, record, run, files, fault)),
+            outbox=list(outbox),
             role=record.role,
             prior_seconds=self._config.priors.window_seconds,
             fault=fault,
@@ -112,10 +113,16 @@ class Worker:
             return
         log_result(run)
         if run.screening.status is Status.SKIPPED and record.id == record.image_id:
-            # A wrong date makes every film look old, and `atcxr reprocess` will then need this one.
-            old = run.screening.cause is Cause.OLD_FILM
-            if not (old and clock_doubt(self._spool.root, self._cases.clock())):
-                self._spool.delete_image(record.image_id)
+            self._delete_skipped_image(run)
+
+    def _delete_skipped_image(self, run: Run) -> None:
+        # A wrong date makes every film look old, and `atcxr reprocess` will then need this one.
+        old = run.screening.cause is Cause.OLD_FILM
+        if old and clock_doubt(self._spool.root, self._cases.clock()):
+            return
+        # Without a correction's image, `atcxr recover` would send the wrong patient's result again.
+        if not get_run(self._cases.engine, run.id).predecessor_id:
+            self._spool.delete_image(run.id)
 
     def _read(self, lease: Lease) -> Screening | None:
         """None if the image's file can be read."""

@@ -205,6 +205,22 @@ def test_recovery_keeps_roles_corrections_and_reruns_and_parks_old_results(five,
     assert [run.role for run in again.results() if run.patient_id == "PAST"] == ["backfill"] * 2
 
 
+def test_recovery_does_not_bring_back_a_result_that_a_skipped_correction_replaced(
+    five, marked_film
+):
+    with archive() as kept:
+        node = five(pacs(kept.port))
+        wrong = node.triage(image := marked_film(edema="positive", PatientID="WRONG"))
+        image.PatientID, image.PatientAge, image.PatientBirthDate = "RIGHT", "006Y", ""
+        child = node.triage(image)
+        node.ledger.dispose()
+        (node.spool.root / FILE).unlink()
+        recover(node.config, "someone")
+        (again := five(pacs(kept.port))).send()
+    assert (child.cause, kept.stored) == ("child", [])
+    assert get_run(again.ledger, wrong.id).superseded_by == child.id
+
+
 @pytest.mark.parametrize(("role", "sends"), [(Role.SHADOW, False), (Role.LIVE, True)])
 def test_the_first_releases_folder_is_recovered_and_is_live_only_on_request(tmp_path, role, sends):
     shutil.copytree(Path(__file__).parents[2] / "fixtures/format-1/data", tmp_path / "data")
