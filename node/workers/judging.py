@@ -43,7 +43,9 @@ def judge(
 ) -> Run:
     """`earlier` are the instance's other copies. `settled` answers an image that is not to be opened."""
     rules = config.triage.eligibility
-    rules = rules.for_past_studies() if record.role is Role.BACKFILL else rules
+    # Someone chose these. A reprocess that skipped a film for its age would take its result back.
+    if record.role is Role.BACKFILL or record.id != record.image_id:
+        rules = rules.for_past_studies()
     if rules.leaves_out(record.sender):
         return pipeline.unseen(record.id, _LEFT_OUT)
     settled = settled or faults.not_to_be_opened(lease, config.node.max_attempts)

@@ -185,3 +185,12 @@ def test_work_that_is_done_again_after_a_restore_has_the_same_uids(five, marked_
             each.triage(changed(sent_again, PatientName=name))
             each.send()
     assert len({report.SOPInstanceUID for report in reports(kept)}) == 5
+
+
+@pytest.mark.parametrize("rule", [{"max_film_age_days": 7}, {"skipped_senders": ["MODALITY"]}])
+def test_a_reprocess_judges_a_film_that_would_not_be_taken_today(five, marked_film, rule):
+    first = five().triage(marked_film(edema="positive", StudyDate="20200101"))
+    node = five(triage={"eligibility": rule})
+    rerun = reprocess(node.ledger, node.spool, first.id, "someone")
+    node.work()
+    assert (node.results()[-1].id, node.results()[-1].outcome) == (rerun, "positive")
