@@ -34,8 +34,11 @@ class Alerts:
 
     def header(self, delivery: Delivery) -> Dataset:
         """A correction can come after the image is deleted. The ledger then still names the order."""
-        header = source_header(self.spool.image(delivery.image_id)) or Dataset()
-        if not header and delivery.item == CORRECTION:
+        if header := source_header(self.spool.image(delivery.image_id)):
+            return header
+        self.spool.require_results()
+        header = Dataset()
+        if delivery.item == CORRECTION:
             run = get_run(self.deliveries.engine, delivery.case_id)
             header.PatientID, header.IssuerOfPatientID = run.patient_id, run.known_issuer
             header.AccessionNumber, header.StudyInstanceUID = run.accession, run.study_uid
@@ -48,8 +51,7 @@ class Alerts:
             return Correction(
                 f"{alert_id[:-1]}W", _local(delivery.waiting_since), alert_id, standing
             )
-        file = self.spool.results(delivery.case_id, delivery.attempt) / TRACE
-        trace = json.loads(read_result(file, delivery.checksums))
+        trace = json.loads(read_result(self.spool, delivery, TRACE, delivery.checksums))
         run = get_run(self.deliveries.engine, delivery.case_id)
         assert run.first_finding
         keys = [*run.verdicts, run.first_finding]

@@ -60,7 +60,7 @@ class FolderSender:
         results = self._spool.results(delivery.case_id, delivery.attempt)
         names = delivery.checksums or [file.name for file in results.iterdir()]
         files: dict[str, bytes | Path] = {
-            name: read_result(results / name, delivery.checksums) for name in names
+            name: read_result(self._spool, delivery, name, delivery.checksums) for name in names
         }
         image = self._spool.image(delivery.image_id)
         if suffix := usual_suffix(image):

@@ -36,8 +36,7 @@ class OutgoingObjects:
     def as_built(
         self, delivery: Delivery, item: str, checksums: Mapping[str, str] | None
     ) -> Dataset:
-        file = self.spool.results(delivery.case_id, delivery.attempt) / object_file(item)
-        return dcmread(io.BytesIO(read_result(file, checksums)))
+        return dcmread(io.BytesIO(read_result(self.spool, delivery, object_file(item), checksums)))
 
     def _rejection_note(self, delivery: Delivery) -> Dataset | Receipt:
         if not (sent := went_out(self.ledger, delivery.case_id, delivery.destination)):

@@ -9,6 +9,9 @@ from pathlib import Path
 from pydicom import dcmread
 from pydicom.dataelem import RawDataElement
 
+from node.ledger.deliveries import Delivery
+from node.storage.spool import Spool
+
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _PNG_END = b"IEND\xaeB`\x82"
 
@@ -17,11 +20,15 @@ class DamagedFileError(Exception):
     """It is about one item, and so is no `AtcxrError`, which stops a whole batch."""
 
 
-def read_result(file: Path, checksums: Mapping[str, str] | None) -> bytes:
+def read_result(
+    spool: Spool, delivery: Delivery, name: str, checksums: Mapping[str, str] | None
+) -> bytes:
     """It must also be whole: an earlier release kept no checksum, and a recovery makes them afresh."""
+    file = spool.results(delivery.case_id, delivery.attempt) / name
     try:
         content = file.read_bytes()
     except OSError as error:
+        spool.require_results()
         raise DamagedFileError(f"{file.name} cannot be read: {error.strerror}") from error
     checksum = (checksums or {}).get(file.name)
     if checksum in (None, hashlib.sha256(content).hexdigest()) and _is_whole(file, content):

@@ -53,6 +53,8 @@ class Retention:
         if old := expiry.expired(self.engine, Kept.EVERYTHING, files_before, _BATCH):
             for run in old:
                 self._delete_files(run.case_id, run.attempt)
+            if self.engine.name != "sqlite":  # only then can the ledger outlast the folder
+                self.spool.require_results()
             expiry.note_pixels_deleted(self.engine, now, old)
             log.info("retention: pixels deleted of %d cases", len(old))
         before = now - self.settings.identifiers_days * _DAY

@@ -8,9 +8,14 @@ from pathlib import Path
 
 from node.storage.durable import make_folder
 from node.storage.receipts import Receipts
+from pipeline.base.errors import AtcxrError
 
 TRACE = "trace.json"
 _ID = re.compile("[0-9a-f]{32}")  # a file manager may leave files of its own
+
+
+class NotMountedError(AtcxrError):
+    """The data folder is gone as a whole. Its files may well be sound."""
 
 
 def object_file(kind: str) -> str:
@@ -38,6 +43,14 @@ class Spool:
     def results(self, case_id: str, attempt: int) -> Path:
         """Each attempt has its own folder, so a worker that lost its lease overwrites nothing."""
         return self.root / "results" / case_id[:2] / f"{case_id}.{attempt}"
+
+    def require_results(self) -> None:
+        """For work on a finished run: a missing file says nothing while all results are missing."""
+        try:
+            (self.root / "results").stat()
+        except OSError as error:
+            problem = f"{self.root} holds no results ({error.strerror}); check that it is mounted"
+            raise NotMountedError(problem) from error
 
     def all_results(self, case_id: str) -> list[Path]:
         return list(self.results(case_id, 0).parent.glob(f"*{case_id}.*"))

@@ -7,6 +7,7 @@ from node.ledger.audit import read_events
 from node.ledger.cases import Cases
 from node.ledger.tables import runs
 from node.operations.retention import Retention
+from node.storage.spool import NotMountedError
 from tests.support.nodes import archive, pacs
 from tests.support.servers import on_both_databases
 
@@ -111,3 +112,16 @@ def test_the_uids_of_results_go_with_the_identifiers(five, marked_film):
     assert remembered() == set()
     assert "report: status 0000, as a deleted UID" in [e.detail for e in read_events(node.ledger)]
     assert list(node.spool.root.glob("receipts/*/*")) == []
+
+
+@pytest.mark.parametrize("cluster", ["postgresql"], indirect=True)
+def test_pixels_do_not_count_as_deleted_while_their_folder_is_not_mounted(
+    five, marked_film, tmp_path
+):
+    (node := five()).triage(marked_film())
+    node.spool.root.rename(away := tmp_path / "away")
+    with pytest.raises(NotMountedError):
+        sweep(node, 31)
+    away.rename(node.spool.root)
+    sweep(node, 31)
+    assert list(node.spool.images()) == []

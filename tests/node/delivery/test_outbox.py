@@ -14,9 +14,10 @@ from node.ledger.leases import Leases
 from node.ledger.status import node_status
 from node.ledger.tables import deliveries
 from node.net.trouble import UnreachableError
+from node.storage.spool import NotMountedError
 from tests.node.delivery.test_dicom import ALL
 from tests.support.command import free_port
-from tests.support.mllp import engine
+from tests.support.mllp import engine, worklist_engine
 from tests.support.nodes import archive, pacs
 from tests.support.servers import on_both_databases
 
@@ -120,6 +121,25 @@ def test_a_file_that_changed_on_disk_reaches_no_destination(five, marked_film, t
         assert (node.send(3), kept.offered) == (["parked"] * 8, [])
     assert all("cut short or altered" in row.detail for row in node.rows())
     assert list((tmp_path / "sorted/positive").iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", ["dicom", "hl7", "folder"])
+def test_results_wait_for_a_lost_mount_and_are_not_parked(five, marked_film, tmp_path, kind):
+    with archive() as kept, worklist_engine() as server:
+        folder = {"name": "sorted", "kind": "folder", "path": "sorted"}
+        node = five({"dicom": pacs(kept.port), "hl7": engine(server.port), "folder": folder}[kind])
+        node.triage(marked_film(edema="positive"))
+        for name in ("spool", "results"):
+            (node.spool.root / name).rename(tmp_path / name)
+        for _ in range(node.config.retry.max_refusals):
+            with pytest.raises(NotMountedError):
+                node.send()
+        assert {(row.state, row.offered_at, "mounted" in row.detail) for row in node.rows()} == {
+            ("pending", None, True)
+        }
+        for name in ("spool", "results"):
+            (tmp_path / name).rename(node.spool.root / name)
+        assert set(node.send()) == {"stored"}
 
 
 def test_an_earlier_releases_file_has_no_checksum_and_must_be_whole(five, marked_film):
