@@ -40,7 +40,12 @@ class Section:
 
 
 SECTIONS = (
-    Section("[node]", config.NodeSettings, {"log_protocol_of": "MODALITY"}, active=("ae_title", "host", "port", "data_dir")),
+    Section(
+        "[node]",
+        config.NodeSettings,
+        {"log_protocol_of": "MODALITY"},
+        active=("ae_title", "host", "port", "data_dir"),
+    ),
     Section(
         "[[destinations]]",
         destinations.DicomDestination,
