@@ -21,7 +21,7 @@ from pipeline.ingest.radiograph import Grey, Radiograph
 from pipeline.ingest.sources import ImageLike
 from pipeline.models.bundle import Bundle, open_bundle
 from pipeline.models.runtime import Runtime
-from pipeline.models.site import Calibration, open_calibration
+from pipeline.models.site import Calibration
 from pipeline.models.tuning import Mode
 from pipeline.results.run import (
     Assessment,
@@ -49,7 +49,7 @@ class Pipeline:
         """With no settings, it serves every finding of the shipped bundle."""
         self.settings = settings = settings or TriageSettings(all_findings=True)
         self.bundle = bundle = open_bundle(settings.bundle)
-        self.calibration = open_calibration(bundle, settings.site, settings.mode)
+        self.calibration = settings.calibration(bundle)
         self.setup = _setup(settings, bundle, self.calibration)
         self.advisers = advisers_for(settings, bundle, self.setup.distance_threshold)
         self._radiomics = _radiomics_engine(settings.radiomics_engine)

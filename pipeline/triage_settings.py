@@ -15,7 +15,7 @@ from pipeline.ingest.eligibility_rules import EligibilityRules
 from pipeline.language.endpoints import LlmSettings, VlmSettings
 from pipeline.models.bundle import Bundle, open_bundle
 from pipeline.models.manifest import finding_key
-from pipeline.models.site import open_calibration
+from pipeline.models.site import Calibration, open_calibration
 from pipeline.models.tuning import Mode
 
 
@@ -76,6 +76,9 @@ class TriageSettings(Strict):
         unnamed = own if self.all_findings else dict([next(iter(own.items()))])
         return dict(self.findings) or unnamed
 
+    def calibration(self, bundle: Bundle) -> Calibration:
+        return open_calibration(bundle, self.site, self.mode, self.policy(bundle))
+
     def for_past_studies(self) -> Self:
         return self.model_copy(update={"eligibility": self.eligibility.for_past_studies()})
 
@@ -83,8 +86,7 @@ class TriageSettings(Strict):
 def check_files(settings: TriageSettings) -> None:
     """Raise what building a pipeline would, as far as that shows without the networks."""
     bundle = open_bundle(settings.bundle)
-    settings.policy(bundle)
-    open_calibration(bundle, settings.site, settings.mode)
+    settings.calibration(bundle)
     if settings.provider != "cpu":
         from pipeline.models.runtime import Network, Runtime
 

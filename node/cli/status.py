@@ -46,7 +46,9 @@ def status(
         now = node_status(ledger, settings.destination_names, time.time(), role)
         state, stale = running_state(config, settings, ledger)
         try:
-            alerts = current_alerts(ledger, Expected.of(settings.triage, settings.reports), time.time())
+            alerts = current_alerts(
+                ledger, Expected.of(settings.triage, settings.reports), time.time()
+            )
         except (BundleError, SettingsError) as error:
             alerts = []
             fail(f"drift cannot be checked: {error}")

@@ -6,7 +6,6 @@ from node.config.sections import Config, NodeSettings
 from pipeline.base.addresses import is_loopback
 from pipeline.base.errors import BundleError
 from pipeline.models.bundle import open_bundle
-from pipeline.models.site import open_calibration
 from pipeline.triage_settings import TriageSettings
 
 UNCALIBRATED = "the node has no site profile; run atcxr calibrate, or set allow_uncalibrated = true"
@@ -64,6 +63,6 @@ def _outdated_thresholds(triage: TriageSettings) -> str | None:
     if not triage.site:
         return None
     try:
-        return open_calibration(open_bundle(triage.bundle), triage.site, triage.mode).warning
+        return triage.calibration(open_bundle(triage.bundle)).warning
     except BundleError:  # that stops the start, and fails a check of its own
         return None

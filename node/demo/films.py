@@ -29,20 +29,23 @@ def demo_films() -> dict[str, Dataset]:
 
 
 def with_haze(chest: Grey, strength: float = 0.87) -> Grey:
-    """Patchy opacity that spreads from both hila."""
+    """Patchy opacity over both lungs, which blurs their vessels."""
     rows, columns = chest.shape
     y, x = np.meshgrid(np.linspace(0, 1, rows), np.linspace(0, 1, columns), indexing="ij")
-    wings = sum(np.exp(-(((x - c) / 0.2) ** 4) - ((y - 0.5) / 0.32) ** 4) for c in (0.3, 0.7))
+    wings = sum(np.exp(-(((x - c) / 0.23) ** 4) - ((y - 0.48) / 0.41) ** 4) for c in (0.3, 0.7))
     rng = np.random.default_rng(0)
     patches = sum(
         weight
         * cv2.resize(
             rng.normal(size=(grain, grain)), (columns, rows), interpolation=cv2.INTER_CUBIC
         )
-        for grain, weight in ((24, 0.06), (60, 0.08), (130, 0.12))
+        for grain, weight in ((24, 0.11), (60, 0.12), (130, 0.05))
     )
-    haze = np.clip(strength * np.minimum(wings, 1) * (0.8 + patches), 0, 1)
-    return np.asarray(chest + haze * np.maximum(np.percentile(chest, 75) - chest, 0), np.uint8)
+    spread, film = strength * np.minimum(wings, 1), chest.astype(np.float32)
+    haze = np.clip(0.78 * spread * (0.8 + patches), 0, 1)
+    detail = film - cv2.GaussianBlur(film, (0, 0), columns / 80)
+    hazy = film + haze * np.maximum(np.percentile(chest, 84) - film, 0) - 0.83 * spread * detail
+    return np.asarray(np.clip(hazy, 0, 255), np.uint8)
 
 
 def _synthetic(pixels: Grey, change: str) -> Dataset:

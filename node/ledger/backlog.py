@@ -43,7 +43,8 @@ def shorten_leases(db: sa.Connection, now: float, seconds: float) -> None:
 
 def last_result_at(engine: sa.Engine) -> float | None:
     with reading(engine) as db:
-        return db.scalar(sa.select(sa.func.max(runs.c.finished_at)))
+        latest: float | None = db.scalar(sa.select(sa.func.max(runs.c.finished_at)))
+    return latest
 
 
 def is_idle(engine: sa.Engine) -> bool:

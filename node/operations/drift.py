@@ -9,7 +9,7 @@ from node.config.reports import ReportSettings
 from node.ledger.tallies import Film
 from pipeline.base.errors import SettingsError
 from pipeline.models.bundle import open_bundle
-from pipeline.models.site import FindingRates, open_calibration
+from pipeline.models.site import FindingRates
 from pipeline.models.tuning import Rates
 from pipeline.triage_settings import TriageSettings
 from pipeline.urgency import Policy
@@ -81,7 +81,7 @@ class Expected:
     @classmethod
     def of(cls, settings: TriageSettings, reports: ReportSettings | None = None) -> Self:
         bundle, mode = open_bundle(settings.bundle), settings.mode
-        calibration, chosen = open_calibration(bundle, settings.site, mode), settings.policy(bundle)
+        calibration, chosen = settings.calibration(bundle), settings.policy(bundle)
 
         def rates(key: str) -> FindingRates | None:
             overall = calibration.tunings[key].rates.get(mode)

@@ -74,6 +74,10 @@ def add_member(
         changes = {
             "backbones": backbones,
             "tunings": {**manifest.tunings, **tune(films, policy, only=changed)},
+            "lone_tunings": {
+                key: tune(films, {key: policy[key]})[key] if key in changed else tuning
+                for key, tuning in manifest.lone_tunings.items()
+            },
             "controllers": None,  # they were trained for the other committee
             "provenance": _provenance(bundle, member, examples, changed),
         }

@@ -118,9 +118,7 @@ def _film(
         for key, each in outcomes.items()
         if key in example.truth
     }
-    if wrong := [
-        k for k, o in findings.items() if o.outcomes[setup.mode].is_flagged != o.positive
-    ]:
+    if wrong := [k for k, o in findings.items() if o.outcomes[setup.mode].is_flagged != o.positive]:
         preview = _preview(radiograph)
         findings |= {key: replace(findings[key], preview=preview) for key in wrong}
     by_mode = {mode: {key: each[mode] for key, each in outcomes.items()} for mode in Mode}

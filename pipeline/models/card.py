@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from pipeline.base import product
 from pipeline.models.manifest import Manifest
+from pipeline.models.tuning import Mode
 
 _VIEWS = {"film": "whole film", "thorax": "thorax crop"}
 
@@ -56,6 +57,11 @@ def _splits(manifest: Manifest) -> str:
 
 
 def _operating_points(manifest: Manifest) -> str:
+    rows = [(k, str(m), t) for k, each in manifest.tunings.items() for m, t in each.modes.items()]
+    rows += [
+        (key, "default, if no other finding raises", tuning.modes[Mode.DEFAULT])
+        for key, tuning in manifest.lone_tunings.items()
+    ]
     return _table(
         ("Finding", "Mode", "Base", "TTA spread", "Agreement", "Committee"),
         (
@@ -69,8 +75,7 @@ def _operating_points(manifest: Manifest) -> str:
                 if t.committee
                 else "any",
             )
-            for key, tuning in manifest.tunings.items()
-            for mode, t in tuning.modes.items()
+            for key, mode, t in rows
         ),
     )
 

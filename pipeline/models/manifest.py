@@ -105,7 +105,9 @@ class Manifest(Strict):
     controllers: FileName | None = None
     """The learned router, and what `atcxr ask` needs."""
     tunings: Mapping[str, Tuning]
-    """By finding."""
+    """By finding. Those that raise a study share one allowance of raised films."""
+    lone_tunings: Mapping[str, Tuning] = {}
+    """For a site where one finding alone raises, and so has that allowance to itself."""
     provenance: Provenance
     files: Mapping[FileName, str] = {}
     """The SHA-256 of every file that serving reads."""
@@ -129,7 +131,7 @@ class Manifest(Strict):
         keys = [finding.key for finding in self.findings]
         if sorted(keys) != sorted(self.tunings):
             raise ValueError("each finding needs a label and a tuning of its own")
-        for key, tuning in self.tunings.items():
+        for key, tuning in (*self.tunings.items(), *self.lone_tunings.items()):
             if sorted(b.name for b in self.backbones if key in b.heads) != sorted(tuning.members):
                 raise ValueError(f"the tuning of {key} is for other members")
         if self.needs_anatomy and not self.lungs:

@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from pipeline.base.errors import BundleError
 from pipeline.base.settings import Strict
+from pipeline.base.verdict import Urgency
 from pipeline.models.bundle import EARLIER_SHIPPED, SHIPPED, Bundle
 from pipeline.models.reference import Reference
 from pipeline.models.stored import read_stored
@@ -87,10 +88,14 @@ def read_site(path: Path) -> SiteProfile:
     return read_stored(path, SiteProfile, "a site profile")
 
 
-def open_calibration(bundle: Bundle, path: Path | None, mode: Mode) -> Calibration:
-    own = bundle.manifest.tunings
+def open_calibration(
+    bundle: Bundle, path: Path | None, mode: Mode, policy: Mapping[str, Urgency]
+) -> Calibration:
+    raising = [key for key, urgency in policy.items() if urgency.raises]
+    lone = {key: t for key, t in bundle.manifest.lone_tunings.items() if raising == [key]}
+    own, basis = {**bundle.manifest.tunings, **lone}, f"{bundle.checksum}{''.join(lone)} {mode}"
     if not path:
-        return Calibration(_short_hash(f"{bundle.checksum} {mode} "), bundle.reference, own)
+        return Calibration(_short_hash(f"{basis} "), bundle.reference, own)
     site, first = read_site(path), bundle.manifest.findings[0].key
     warning = _outdated(site, path, bundle)
     tuned = {k or first: t for k, t in site.tuned.tunings.items()} if site.tuned else {}
@@ -100,8 +105,7 @@ def open_calibration(bundle: Bundle, path: Path | None, mode: Mode) -> Calibrati
     rates = site.rates
     thresholds = "".join(tuning.model_dump_json() for tuning in tuned.values())
     return Calibration(
-        _short_hash(f"{bundle.checksum} {mode} {thresholds}")
-        + _short_hash(repr(site.reference.mean)),
+        _short_hash(f"{basis} {thresholds}") + _short_hash(repr(site.reference.mean)),
         site.reference,
         {**own, **tuned},
         site,

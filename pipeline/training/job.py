@@ -79,6 +79,9 @@ class TrainingJob:
                 backbones, scored = with_ctr(key, backbones, scored)
             reference = self._reference(split.train, scored)
             films, policy = as_films(scored, reference), {f.key: f.urgency for f in recipe.findings}
+            paper = recipe.thresholds == "paper"
+            raising = {key: urgency for key, urgency in policy.items() if urgency.raises}
+            shared = raising if len(raising) > 1 and not paper else {}
             manifest = Manifest(
                 findings=tuple(finding.finding for finding in recipe.findings),
                 backbones=tuple(backbones),
@@ -86,7 +89,8 @@ class TrainingJob:
                 lungs=LUNGS_FILE,
                 devices=DEVICES_FILE,
                 controllers=CONTROLLERS_FILE,
-                tunings=tune(films, policy, paper_thresholds=recipe.thresholds == "paper"),
+                tunings=tune(films, policy, paper_thresholds=paper),
+                lone_tunings={key: tune(films, {key: shared[key]})[key] for key in shared},
                 provenance=self._provenance(split),
             )
             controllers = self._controllers(manifest, folder, scored, films)

@@ -102,7 +102,9 @@ def test_a_site_chooses_its_findings_and_their_urgency(marked_bundle, chest):
     film = marked(chest, edema="positive", effusion="positive", pneumothorax="positive")
     unnamed = Pipeline(TriageSettings(bundle=marked_bundle)).run(film)
     assert (list(unnamed.verdicts), unnamed.urgency) == (["edema"], "urgent")
-    settings = TriageSettings(bundle=marked_bundle, findings={"Effusion": "Critical"}, all_findings=True)
+    settings = TriageSettings(
+        bundle=marked_bundle, findings={"Effusion": "Critical"}, all_findings=True
+    )
     run = Pipeline(settings).run(film)
     assert (list(run.verdicts), run.urgency) == (["effusion"], "critical")
     # A program that reads `outcome` as edema's must never be given another finding's.

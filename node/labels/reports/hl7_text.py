@@ -47,7 +47,7 @@ class Segment:
 
     def repetitions(self, number: int) -> list[list[list[str]]]:
         """Each as components, and each of those as subcomponents."""
-        _, component, repetition, _, subcomponent = self.separators
+        _, component, repetition, _, subcomponent = list(self.separators)
         return [
             [list(map(self._value, c.split(subcomponent))) for c in each.split(component)]
             for each in self.raw(number).split(repetition, 50)
@@ -106,7 +106,7 @@ def segments(block: bytes, msh: Segment, usual_character_set: str) -> list[Segme
 def acknowledgement(msh: Segment | None, outcome: str, error: MessageError | None = None) -> bytes:
     """`outcome` is A, E or R: accepted, in error, or rejected for now."""
     msh = msh or header(b"MSH|^~\\&|")
-    field, component = msh.separators[:2]
+    field, component = list(msh.separators[:2])
     commit = msh.value(15) in ("AL", "SU", "ER")  # HL7's enhanced mode
     words = re.sub(f"[{re.escape(msh.separators)}]", " ", str(error or ""))
     lines = [

@@ -42,7 +42,8 @@ def final_reports(
     orders = list(_orders(segments))
     if not 0 < len(orders) <= MAX_ORDERS:
         raise MessageError(100, f"a message has 1 to {MAX_ORDERS} OBR segments, not {len(orders)}")
-    found, fault = [], None
+    found: list[FinalReport] = []
+    fault = None
     for order in orders:
         try:
             found += filter(None, [_report(order, settings)])

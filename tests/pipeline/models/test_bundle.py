@@ -8,6 +8,7 @@ from pipeline.ingest.radiograph import Radiograph
 from pipeline.models.bundle import CARD, SHIPPED, open_bundle
 from pipeline.models.card import model_card
 from pipeline.triage import Pipeline
+from pipeline.triage_settings import TriageSettings
 from tests.support.command import atcxr
 
 
@@ -68,3 +69,12 @@ def test_expanding_weights_at_each_pass_changes_no_score(pipeline, chest, monkey
         each.measure(film).reading.of("edema").scores() for each in (pipeline, Pipeline())
     )
     assert ours.logits == pytest.approx(folded.logits, abs=1e-4)
+
+
+def test_a_finding_that_raises_alone_clears_fewer_films_than_one_that_shares():
+    def clears_below(**settings):
+        tuning = TriageSettings(**settings).calibration(open_bundle()).tunings["edema"]
+        return tuning.modes["default"].committee.negative_below
+
+    with_routine = clears_below(findings={"edema": "urgent", "effusion": "routine"})
+    assert clears_below() == with_routine < clears_below(all_findings=True)

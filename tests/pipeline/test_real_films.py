@@ -1,0 +1,53 @@
+"""Floors for the shipped bundle, on patients of the test split. They lie below its figures."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.data import nih
+from benchmarks.findings import SETTINGS
+from benchmarks.robustness import CHANGES
+from pipeline.triage import Pipeline
+
+EACH = 10
+
+
+@pytest.fixture(scope="module")
+def served():
+    return Pipeline(SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def runs(data, served):
+    """By finding, and under None for No Finding. No patient is in a group twice."""
+    patients = {key: {} for key in (*served.setup.findings, None)}
+    for example in nih().test:
+        for key, group in patients.items():
+            if example.truth[key] if key else not example.findings:
+                group.setdefault(example.patient, example.path)
+    return {
+        key: [served.examine(path) for path in list(group.values())[: EACH * (1 if key else 2)]]
+        for key, group in patients.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "key", ["edema", "pneumothorax", "effusion", "cardiomegaly", "consolidation"]
+)
+def test_each_finding_is_told_from_no_finding(key, runs):
+    scores = [run.verdicts[key].probability or 0 for run in runs[key] + runs[None]]
+    assert roc_auc_score(np.arange(len(scores)) < EACH, scores) >= 0.75
+
+
+def test_most_emergencies_are_raised_and_most_clear_films_are_not(runs):
+    assert np.mean([run.urgency.raises for run in runs["edema"] + runs["pneumothorax"]]) >= 0.6
+    assert np.mean([run.urgency.raises for run in runs[None]]) <= 0.25
+
+
+@pytest.mark.parametrize("change", ["White border", "Gamma 0.7"])
+def test_a_border_or_a_gamma_turns_no_label_round(change, runs, served):
+    for run in (runs["edema"][0], runs["pneumothorax"][0], runs[None][0]):
+        changed = served.examine(CHANGES[change](run.radiograph.canvas))
+        for key, verdict in run.verdicts.items():
+            assert {verdict.outcome, changed.verdicts[key].outcome} != {"positive", "negative"}
+            assert changed.verdicts[key].probability == pytest.approx(verdict.probability, abs=0.1)
