@@ -9,6 +9,8 @@ from hypothesis import settings
 from node.demo.films import sample_path, with_haze
 from pipeline.ingest.radiograph import resize
 from pipeline.ingest.sources import read_radiograph
+from pipeline.models.bundle import SHIPPED
+from pipeline.models.runtime import Network
 from pipeline.triage import Pipeline
 from pipeline.triage_settings import TriageSettings
 from tests.support.bundles import write_marked_bundle
@@ -38,6 +40,24 @@ def data():
     folder = Path(os.environ["ATCXR_TEST_DATA"])
     assert folder.is_dir(), f"ATCXR_TEST_DATA: {folder} is no folder"
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _networks_see_each_input_once():
+    """Hundreds of tests triage the same few films, and a pass of the shipped networks is dear."""
+    run, known = Network.__call__, {}
+
+    def remembered(self, *inputs):
+        if self._file.parent != SHIPPED:
+            return run(self, *inputs)
+        key = (self._file, *((each.shape, hash(each.tobytes())) for each in inputs))
+        if key not in known:
+            known[key] = run(self, *inputs)
+        return known[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Network, "__call__", remembered)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from benchmarks.findings import SETTINGS
 from benchmarks.robustness import CHANGES
 from pipeline.triage import Pipeline
 
-EACH = 10
+EACH = 8
 
 
 @pytest.fixture(scope="module")

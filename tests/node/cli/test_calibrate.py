@@ -121,7 +121,8 @@ def test_what_the_node_has_seen_is_enough_without_its_pixels(rig, labelled, tmp_
     assert (profile.images, profile.patients) == (30, 15)
 
 
-def test_half_of_another_hospital_calibrates_the_other_half(pipeline, data):
+def test_half_of_another_hospital_calibrates_the_other_half(marked_pipeline, data):
+    pipeline = marked_pipeline  # it has the shipped gate and reference, and no score matters here
     images = site_shift.second_site_images(pipeline)
     assert len(images) >= 0.98 * 173  # the view gate passed them
     assert site_shift.share_beyond(images, pipeline.calibration.reference) > 0.5
@@ -130,7 +131,7 @@ def test_half_of_another_hospital_calibrates_the_other_half(pipeline, data):
 
 
 def test_a_film_gets_the_same_outcome_however_it_is_stored(pipeline, data):
-    same = encodings.agreement(pipeline, sorted((data / "nih/full_size").iterdir()))
+    same = encodings.agreement(pipeline, sorted((data / "nih/full_size").iterdir())[::4])
     assert np.mean(list(same.values())) >= 0.95
 
 

@@ -62,11 +62,12 @@ def test_a_provider_that_is_missing_is_an_error(provider, tmp_path):
     assert (ran.code, f'"{provider}" cannot be used; install onnxruntime-' in ran.err) == (2, True)
 
 
-def test_expanding_weights_at_each_pass_changes_no_score(pipeline, chest, monkeypatch):
+def test_expanding_weights_at_each_pass_changes_no_score(pipeline, chest, copy, monkeypatch):
     monkeypatch.setattr("pipeline.models.runtime._unwanted", lambda *_: [])
     film = Radiograph(chest)
     ours, folded = (
-        each.measure(film).reading.of("edema").scores() for each in (pipeline, Pipeline())
+        each.measure(film).reading.of("edema").scores()
+        for each in (pipeline, Pipeline(TriageSettings(bundle=copy)))
     )
     assert ours.logits == pytest.approx(folded.logits, abs=1e-4)
 
