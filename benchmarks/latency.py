@@ -1,6 +1,10 @@
-"""From an image's last byte to its report being stored, on an idle node."""
+"""From an image's last byte to its report being stored, on an idle node.
+
+An argument N takes every Nth test film.
+"""
 
 import queue
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -14,11 +18,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import data
 from benchmarks.served import Served, as_dx, free_port, write_config
+from dicom_out.objects import gets_image, gets_note
+from dicom_out.options import ResultOptions
 from node.demo.archive import running_archive
 from node.net.entity import application_entity
 from node.net.hardening import harden
 from pipeline.ingest.sources import read_radiograph
 from pipeline.triage import Pipeline
+
+_AS_INIT_WRITES = "[triage]\nall_findings = true\nexplain.whiteness_index = false"
 
 
 def last_byte_sent(image: Dataset, port: int) -> float:
@@ -37,8 +45,8 @@ def last_byte_sent(image: Dataset, port: int) -> float:
     return moment
 
 
-def measure(folder: Path) -> dict[str, list[tuple[float, float]]]:
-    """By outcome: through the node, and the bare decode, radiomics and network passes of the same film."""
+def measure(folder: Path, every: int) -> dict[str, list[tuple[float, float]]]:
+    """By urgency: through the node, and the bare decode, radiomics and network passes of the same film."""
     stored: queue.Queue[float] = queue.Queue()
     pipeline, port, times = Pipeline(), free_port(), defaultdict(list)
 
@@ -49,25 +57,20 @@ def measure(folder: Path) -> dict[str, list[tuple[float, float]]]:
 
     pipeline.exercise()
     with running_archive(store) as pacs:
-        node, objects = Served(write_config(folder, port, pacs)), 0
+        node, objects = Served(write_config(folder, port, pacs, _AS_INIT_WRITES)), 0
         try:
             assert node.wait_for("is ready")
-            for place, example in enumerate(data.nih().test[::3]):
+            for place, example in enumerate(data.nih().test[::every]):
                 image = as_dx(read_radiograph(example.path).pixels, 2500)
                 image.save_as(file := folder / "film.dcm", enforce_file_format=True)
                 started = time.perf_counter()
-                findings = pipeline.examine(file)
-                if (
-                    outcome := findings.first_verdict.outcome
-                ) == "positive" and findings.radiograph:
-                    pipeline.whiteness.exercise(findings.radiograph.canvas)
+                run = pipeline.examine(file)
                 bare, sent = time.perf_counter() - started, last_byte_sent(image, port)
                 pair = (stored.get(timeout=60) - sent, bare)
-                for name in (outcome, "all", *(["the first image"] if place == 0 else [])):
+                for name in (run.urgency, "all", *(["the first image"] if place == 0 else [])):
                     times[str(name)].append(pair)
-                node.wait_for(
-                    " stored at", objects := objects + (3 if findings.urgency.raises else 1)
-                )
+                objects += 1 + gets_image(run, ResultOptions()) + gets_note(run)
+                node.wait_for(" stored at", objects)
         finally:
             node.stop()
     return dict(sorted(times.items()))
@@ -76,10 +79,13 @@ def measure(folder: Path) -> dict[str, list[tuple[float, float]]]:
 if __name__ == "__main__":
     cv2.setNumThreads(1)
     threadpool_limits(1)
+    every = int(sys.argv[1]) if sys.argv[1:] else 3
     with tempfile.TemporaryDirectory() as scratch:
-        found = {name: 1000 * np.array(pairs) for name, pairs in measure(Path(scratch)).items()}
+        found = {
+            name: 1000 * np.array(pairs) for name, pairs in measure(Path(scratch), every).items()
+        }
     data.print_table(
-        ("Outcome", "Films", "p50", "p99", "Bare sum, p50", "Added, p50"),
+        ("Urgency", "Films", "p50", "p99", "Bare sum, p50", "Added, p50"),
         (
             [
                 name,

@@ -190,12 +190,20 @@ class TrainingJob:
         note = (
             f"The {borrowed} were taken unchanged from the shipped bundle, whose card credits them."
         )
+        tallies = {part: tally(split.part(part)) for part in Part}
         credit = ["No patient is in two splits.", self.credit, note if borrowed else ""]
         return Provenance(
             recipe=self.recipe.name,
             seed=self.recipe.seed,
             credit="\n\n".join(filter(None, credit)),
-            counts={part: tally(split.part(part)) for part in Part},
+            counts={
+                part: (
+                    images,
+                    patients,
+                    {f.key: positives.get(f.key, 0) for f in self.recipe.findings},
+                )
+                for part, (images, patients, positives) in tallies.items()
+            },
         )
 
 

@@ -33,7 +33,12 @@ def unpack_release(folder):
 def fill_with_release(release, folder, cluster):
     """The case IDs by name. The results wait for a PACS that is down."""
     filled = subprocess.run(
-        [sys.executable, "-", folder, cluster.model_dump_json() if cluster else "null"],
+        [
+            sys.executable,
+            "-",
+            folder,
+            cluster.model_dump_json(exclude_none=True) if cluster else "null",
+        ],
         input=(_HERE / "fill_with_release.py").read_text(),
         cwd=release,
         env=os.environ | {"PYTHONPATH": str(release)},

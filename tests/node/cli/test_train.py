@@ -116,12 +116,13 @@ def test_a_mistake_in_a_recipe_names_the_nearest_key(labelled, recipe, tmp_path)
     )
 
 
-def test_a_bundle_from_reviews_says_that_they_are_biased(labelled, recipe, rig, tmp_path):
-    node = rig()
+def test_a_bundle_from_reviews_says_that_they_are_biased(labelled, recipe, five, tmp_path):
+    node = five()
     for n in range(20):
         pixels = read_radiograph(labelled[1] / f"{n}.png").pixels
         case = node.triage(frontal(pixels, PatientID=str(n)))
-        save_review(node.ledger, case.id, Review(0, "ann", n % 4 > 1, Sample.QUEUE))
+        review = Review(0, "ann", n % 4 > 1, Sample.QUEUE, finding="effusion")
+        save_review(node.ledger, case.id, review)
     (config := tmp_path / "atcxr.toml").write_text("")
     ran = atcxr("train", "--reviews", "-c", config, "--recipe", recipe, "--out", tmp_path / "new")
     assert (ran.code, "train: 12 images, 12 patients, 6 positive" in ran.out) == (0, True), ran

@@ -100,6 +100,7 @@ def test_every_page_when_busy_and_failing(tmp_path, rig, film, page):
         for path in PAGES:
             page.goto(url + path)
             look(page, f"busy-{path[1:]}")
+        page.goto(url + "/drift")
         expect(page.locator(".notice.bad")).to_contain_text("25 of its last 50 films were out of")
 
         page.goto(url)

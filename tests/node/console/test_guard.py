@@ -51,7 +51,7 @@ def test_every_route_with_patient_data_needs_the_password(console):
             "/operations/retry",
         )
     ]
-    assert len(routes) == 22
+    assert len(routes) == 25
     for method, path in routes:
         url = path.format(case_id=case_id, layer="film")
         assert client.request(method, url).status_code == 401, url
