@@ -7,9 +7,11 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.data import nih
 from benchmarks.findings import SETTINGS
 from benchmarks.robustness import CHANGES
+from pipeline.datasets.labels import read_labels
 from pipeline.triage import Pipeline
 
 EACH = 8
+USEFUL = ("edema", "pneumothorax", "effusion", "cardiomegaly")
 
 
 @pytest.fixture(scope="module")
@@ -19,10 +21,19 @@ def served():
 
 @pytest.fixture(scope="module")
 def runs(data, served):
-    """By finding, and under None for No Finding. No patient is in a group twice."""
-    patients = {key: {} for key in (*served.setup.findings, None)}
-    for example in nih().test:
-        for key, group in patients.items():
+    """By finding, and under None for No Finding. No patient is in a group twice.
+
+    NIH's labels are too noisy for so few films, so all but edema are the radiologists'.
+    """
+    test, root = nih().test, data / "nih"
+    held_out = {example.path for example in test}
+    read = read_labels(
+        root / "expert_labels.csv", [root / "images"], served.bundle.manifest.findings
+    )
+    expert = [example for example in read if example.path in held_out]
+    patients = {key: {} for key in (*USEFUL, None)}
+    for key, group in patients.items():
+        for example in test if key == "edema" else expert:
             if example.truth[key] if key else not example.findings:
                 group.setdefault(example.patient, example.path)
     return {
@@ -31,12 +42,10 @@ def runs(data, served):
     }
 
 
-@pytest.mark.parametrize(
-    "key", ["edema", "pneumothorax", "effusion", "cardiomegaly", "consolidation"]
-)
+@pytest.mark.parametrize("key", USEFUL)
 def test_each_finding_is_told_from_no_finding(key, runs):
     scores = [run.verdicts[key].probability or 0 for run in runs[key] + runs[None]]
-    assert roc_auc_score(np.arange(len(scores)) < EACH, scores) >= 0.75
+    assert roc_auc_score(np.arange(len(scores)) < len(runs[key]), scores) >= 0.8
 
 
 def test_most_emergencies_are_raised_and_most_clear_films_are_not(runs):

@@ -85,7 +85,7 @@ def test_it_gets_pixels_with_no_header_and_its_words_are_bounded(asking, chest):
 def test_an_image_marked_as_having_burned_in_text_is_never_sent(asking, chest):
     with chat_server(line("1|0.9|Haze.")) as server:
         case = asking(server).run(frontal(chest, BurnedInAnnotation="YES"))
-    assert (server.requests, case.findings.decision.evidence.vlm.fault) == (
+    assert (server.requests, case.assessments["edema"].decision.evidence.vlm.fault) == (
         [],
         "image marked as having burned-in text",
     )
