@@ -14,7 +14,16 @@ from node.ledger.audit import Event, record
 from node.ledger.reading_order import current
 from node.ledger.records import RECORDS, RunRecord, load
 from node.ledger.removals import CANCELLED_STATE, take_back
-from node.ledger.tables import UNDELIVERED, LabelSource, Role, deliveries, images, labels, runs
+from node.ledger.tables import (
+    UNDELIVERED,
+    Kept,
+    LabelSource,
+    Role,
+    deliveries,
+    images,
+    labels,
+    runs,
+)
 from node.logs import about
 from pipeline.base.verdict import Cause, Status
 
@@ -56,6 +65,8 @@ def repeats(new: RunRecord, old: RunRecord) -> bool:
     """Whether `new` adds nothing to the result of `old`, and so is not to be reported."""
     if not worth(old) or is_skipped(new):
         return False
+    if new.role is Role.BACKFILL and old.kept is not Kept.EVERYTHING:
+        return False  # it was fetched for its pixels, which the earlier copy no longer has
     if is_damaged(new):  # it may be cut off before its patient and study
         claims = ((new.issuer, old.issuer), (new.patient_id, old.patient_id))
         fits = all(a in ("", b) for a, b in (*claims, (new.study_uid, old.study_uid)))
