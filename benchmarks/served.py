@@ -1,6 +1,8 @@
 """A real `atcxr serve` on loopback, and a film to send it."""
 
+import itertools
 import os
+import random
 import re
 import shutil
 import socket
@@ -8,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,8 @@ from node.demo.modality import wrap_as_dx
 from pipeline.ingest.radiograph import Grey, resize
 from pipeline.ingest.sources import read_radiograph
 
+_PORTS = itertools.cycle(random.SystemRandom().sample(range(12000, 32000), 20000))
+
 
 def program(name: str) -> str | None:
     """pynetdicom installs scripts under the names of DCMTK's programs, so ours are passed over."""
@@ -27,8 +32,10 @@ def program(name: str) -> str | None:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
+    """Below the ports that the system hands out, since it may be minutes before this one is bound."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def chest(width: int, height: int) -> Grey:
