@@ -31,6 +31,8 @@ RUN_ELSEWHERE = (
     "pip install ",
     "/opt/atcxr/bin/",
     "atcxr demo",
+    "uv ",  # downloads old releases, as does the next
+    "/tmp/lowest/",
     "ATCXR_",  # variables, in test_config.py
     "useradd ",  # needs root; test_deployment.py checks the unit
     "cp config/atcxr.service ",
