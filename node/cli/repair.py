@@ -26,7 +26,7 @@ def retry(
     """Try parked and waiting deliveries again now. Nothing withheld or cancelled is sent."""
     from node.cli.ledger_access import opened, user
     from node.ledger.deliveries import Deliveries
-    from node.ledger.search import find_cases
+    from node.ledger.search import find_all
 
     with opened(config) as (settings, ledger):
         names = settings.destination_names
@@ -35,7 +35,7 @@ def retry(
             raise SettingsError(
                 f"no destination is named {destination!r}; the config has {', '.join(names) or 'none'}"
             )
-        case_ids = [found for search in cases or () for found in find_cases(ledger, search)]
+        case_ids = find_all(ledger, cases)
         say(f"{Deliveries(ledger).retry(user(), chosen, case_ids)} deliveries are due now.")
 
 
@@ -47,12 +47,12 @@ def discard(
     """Give up parked deliveries for good, so that retention can delete their cases."""
     from node.cli.ledger_access import opened, user
     from node.ledger.deliveries import Deliveries
-    from node.ledger.search import find_cases
+    from node.ledger.search import find_all
 
     if not (cases or destination):
         raise SettingsError("name the cases, or a --destination")
     with opened(config) as (_, ledger):
-        case_ids = [found for search in cases or () for found in find_cases(ledger, search)]
+        case_ids = find_all(ledger, cases)
         say(
             f"Gave up {Deliveries(ledger).discard(user(), destination, case_ids)} parked deliveries."
         )
@@ -66,12 +66,12 @@ def mark_removed(
     """Record that replaced results were removed from a destination, so that they leave the list."""
     from node.cli.ledger_access import opened, user
     from node.ledger import removals
-    from node.ledger.search import find_cases
+    from node.ledger.search import find_all
 
     if not (cases or destination):
         raise SettingsError("name the cases, or a --destination")
     with opened(config) as (_, ledger):
-        case_ids = [found for search in cases or () for found in find_cases(ledger, search)]
+        case_ids = find_all(ledger, cases)
         count = removals.mark_removed(ledger, time.time(), user(), destination, case_ids)
     if not count:
         raise DataError("none of those is listed for removal; atcxr status shows the list")
@@ -85,10 +85,10 @@ def give_up(
     """Report cases as not assessed, when a fault of the node keeps putting them back."""
     from node.cli.ledger_access import opened, user
     from node.ledger.cases import Cases
-    from node.ledger.search import find_cases
+    from node.ledger.search import find_all
 
     with opened(config) as (_, ledger):
-        case_ids = [found for search in cases for found in find_cases(ledger, search)]
+        case_ids = find_all(ledger, cases)
         count = Cases(ledger).give_up(user(), case_ids)
     say(
         f"{count} of {len(case_ids)} cases had been put back, and will be reported as not assessed."
@@ -104,7 +104,7 @@ def reprocess(
 ) -> None:
     """Triage kept images again. Each new report names the one that it replaces."""
     from node.cli.ledger_access import opened, user
-    from node.ledger.search import find_cases
+    from node.ledger.search import find_all
     from node.ledger.status import failed_cases
     from node.operations import reprocess as again
     from node.storage.spool import Spool
@@ -112,7 +112,7 @@ def reprocess(
     if not (cases or failed):
         raise SettingsError("name the cases, or pass --failed")
     with opened(config, writes_files=True) as (settings, ledger):
-        chosen = [found for search in cases or () for found in find_cases(ledger, search)]
+        chosen = find_all(ledger, cases)
         chosen = list(dict.fromkeys(chosen + (failed_cases(ledger) if failed else [])))
         queued = 0
         for case_id in chosen:

@@ -4,7 +4,7 @@ import ipaddress
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from pydantic import IPvAnyNetwork
@@ -26,6 +26,13 @@ class Rejections:
         self._note = note
         self._minute, self._lock = 0, threading.Lock()
         self._recorded: set[tuple[str, str]] = set()
+
+    def admits(self, networks: Collection[IPvAnyNetwork], setting: str, address: str) -> bool:
+        """With no networks, every address may connect. `setting` is the key that lists them."""
+        if networks and not is_among(address, networks):
+            self.turn_away(address, f"its address is not in {setting}")
+            return False
+        return True
 
     def turn_away(self, party: str, reason: str) -> None:
         """A peer that tries again and again must not fill the log or the ledger."""

@@ -4,6 +4,7 @@ import errno
 import logging
 import selectors
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -32,6 +33,13 @@ class PeerConnection:
 
     def silent_seconds(self) -> float:
         return self.silence() if self.silence else time.monotonic() - self.since
+
+    def start_tls(self, context: ssl.SSLContext) -> None:
+        """The socket is replaced before the handshake, so that `hang_up` can end a stalled one."""
+        self.connection = secured = context.wrap_socket(
+            self.connection, server_side=True, do_handshake_on_connect=False
+        )
+        secured.do_handshake()
 
     def hang_up(self) -> None:
         with suppress(OSError):  # SSLSocket's own method would hand its reader raw ciphertext

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from node.config.sections import Config
-from node.intake.access import Rejections, is_among
+from node.intake.access import Rejections
 from node.intake.listener import Listener, PeerConnection
 from node.net.ports import listen
 
@@ -45,10 +45,7 @@ class MllpServer:
         Listener(self._socket, most, self._admits, self._serve).run(stop)
 
     def _admits(self, address: str) -> bool:
-        if self._networks and not is_among(address, self._networks):
-            self._rejections.turn_away(address, "its address is not in reports.allowed_addresses")
-            return False
-        return True
+        return self._rejections.admits(self._networks, "reports.allowed_addresses", address)
 
     def _serve(self, peer: PeerConnection) -> None:
         if self._tls and not self._shake_hands(peer, self._tls):
@@ -63,10 +60,7 @@ class MllpServer:
 
     def _shake_hands(self, peer: PeerConnection, context: ssl.SSLContext) -> bool:
         try:
-            peer.connection = secured = context.wrap_socket(
-                peer.connection, server_side=True, do_handshake_on_connect=False
-            )
-            secured.do_handshake()
+            peer.start_tls(context)
         except OSError as error:
             cause = getattr(error, "reason", None) or "it broke off"
             problem = f"the TLS handshake on the reports port failed ({cause})"

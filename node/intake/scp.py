@@ -12,7 +12,7 @@ from pynetdicom.dsutils import create_file_meta
 from pynetdicom.status import Status
 
 from node.config.sections import NodeSettings
-from node.intake.access import Rejections, is_among
+from node.intake.access import Rejections
 from node.intake.admission import Admission
 from node.intake.incoming import IncomingFile, TooLargeError
 from node.intake.listener import Listener, PeerConnection
@@ -80,10 +80,9 @@ class StorageScp:
         ).run(stop)
 
     def _admits(self, address: str) -> bool:
-        if (networks := self._settings.allowed_addresses) and not is_among(address, networks):
-            self._rejections.turn_away(address, "its address is not in node.allowed_addresses")
-            return False
-        return True
+        return self._rejections.admits(
+            self._settings.allowed_addresses, "node.allowed_addresses", address
+        )
 
     def _serve(self, peer: PeerConnection) -> None:
         if self._tls and not self._shake_hands(peer, self._tls):
@@ -112,10 +111,7 @@ class StorageScp:
 
     def _shake_hands(self, peer: PeerConnection, context: ssl.SSLContext) -> bool:
         try:
-            peer.connection = secured = context.wrap_socket(
-                peer.connection, server_side=True, do_handshake_on_connect=False
-            )
-            secured.do_handshake()
+            peer.start_tls(context)
         except OSError as error:
             cause = (
                 getattr(error, "verify_message", None)

@@ -1,6 +1,7 @@
 """Finding cases by what people know them by."""
 
 import re
+from collections.abc import Iterable
 
 import sqlalchemy as sa
 
@@ -35,3 +36,8 @@ def find_cases(engine: sa.Engine, text: str) -> list[str]:
         if found := list(db.scalars(query)):
             return found
     raise DataError("no case has that case ID, accession number, patient ID or UID")
+
+
+def find_all(engine: sa.Engine, searches: Iterable[str] | None) -> list[str]:
+    """The cases of each search in turn. One that finds none is an error."""
+    return [found for search in searches or () for found in find_cases(engine, search)]
