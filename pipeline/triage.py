@@ -65,7 +65,7 @@ class Pipeline:
 
     def run(
         self,
-        image: ImageLike,
+        image: ImageLike | Screened,
         case_id: str | None = None,
         *,
         explain: bool = False,
@@ -98,10 +98,14 @@ class Pipeline:
             reading.prediction(classifier.backbone.name)
 
     def examine(
-        self, image: ImageLike, case_id: str | None = None, rules: EligibilityRules | None = None
+        self,
+        image: ImageLike | Screened,
+        case_id: str | None = None,
+        rules: EligibilityRules | None = None,
     ) -> Run:
-        """Stages I to III: a run with no explanation."""
-        started, screened = datetime.now(UTC), self.screen(image, rules)
+        """Stages I to III: a run with no explanation. A screened image is not decoded again."""
+        started = datetime.now(UTC)
+        screened = image if isinstance(image, Screened) else self.screen(image, rules)
         run = Run(case_id or uuid.uuid4().hex, self.setup, started=started, **vars(screened))
         if run.screening.stopped or not run.radiograph:
             return run

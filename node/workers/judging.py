@@ -49,6 +49,7 @@ def judge(
     if rules.leaves_out(record.sender):
         return pipeline.unseen(record.id, _LEFT_OUT)
     settled = settled or faults.not_to_be_opened(lease, config.node.max_attempts)
+    screened = None
     if any(map(worth, earlier)):  # so that the networks do not run for a repeat
         screened = Screened(settled) if settled else pipeline.screen(image, rules)
         if repeat := _repeat(as_screened(record, screened), earlier):
@@ -57,7 +58,7 @@ def judge(
             return pipeline.unseen(record.id, repeat)
     if settled:
         return pipeline.unseen(record.id, settled)
-    run = pipeline.run(image, record.id, rules=rules)
+    run = pipeline.run(screened or image, record.id, rules=rules)
     if is_damaged(as_screened(record, run)):
         read_through(image)  # the mount may have gone while it was being decoded
     return run

@@ -1,6 +1,6 @@
 """Finding the thorax, and showing it to a network. Training and serving share all of this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
@@ -30,15 +30,18 @@ class Thorax:
     box: Box
     problem: str | None = None
     """Why the segmenter's mask was not used. No film may be cleared then."""
+    _squares: dict[int, tuple[Grey, Grey]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def ctr(self) -> CardiothoracicRatio | None:
         return None if self.problem else measure_ctr(self.lungs)
 
     def square(self, size: int) -> tuple[Grey, Grey]:
-        """The crop and its lung mask, stretched to a square."""
-        mask = self.lungs[self.box.slices].astype(np.uint8) * 255
-        return resize(self.film[self.box.slices], size, size), resize(mask, size, size)
+        """The crop and its lung mask, stretched to a square. TTA's passes all start from one."""
+        if size not in self._squares:
+            crop, mask = self.film[self.box.slices], self.lungs[self.box.slices].astype(np.uint8)
+            self._squares[size] = resize(crop, size, size), resize(mask * 255, size, size)
+        return self._squares[size]
 
 
 def find_thorax(film: Grey, segmenter: Masker) -> Thorax:
